@@ -1,0 +1,52 @@
+package zoocfg
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+)
+
+const (
+	// maxFileBytes is far above any real file, and stops a wrong path such as
+	// /dev/zero from using up the memory.
+	maxFileBytes = 1 << 20
+
+	// minSecretBytes keeps out the secrets that are quick to guess.
+	minSecretBytes = 16
+)
+
+// readText returns a small text file without its byte order mark, with \n
+// ending each line.
+func readText(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	b, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	text := string(b)
+	switch {
+	case err != nil:
+		return "", err
+	case len(text) > maxFileBytes:
+		return "", fmt.Errorf("%s is larger than 1 MiB: is it the right file?", path)
+	case strings.ContainsRune(text, 0):
+		return "", fmt.Errorf("%s is binary or UTF-16: save it as UTF-8 text", path)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff")), nil
+}
+
+// ReadSecret reads a peer secret or an admin token. White space is no part of
+// it, so a copy that was saved with other line endings is the same secret.
+func ReadSecret(path string) (string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return "", err
+	}
+	secret := strings.Join(strings.Fields(text), "")
+	if len(secret) < minSecretBytes || strings.ContainsFunc(secret, func(r rune) bool { return r < '!' || r > '~' }) {
+		return "", fmt.Errorf("%s must hold at least %d characters of plain ASCII text", path, minSecretBytes)
+	}
+	return secret, nil
+}

@@ -1,0 +1,130 @@
+package zoocfg
+
+import (
+	"cmp"
+	"crypto/sha1" //nolint:gosec // Only for the size of a digest.
+	"encoding/base64"
+	"slices"
+	"strings"
+
+	"github.com/roost/roost/internal/sasl"
+	"github.com/roost/roost/znode"
+)
+
+func (l *loader) authentication() {
+	const superDigest = "DigestAuthenticationProvider.superDigest"
+	if l.cfg.SuperDigest = l.text(superDigest); l.cfg.SuperDigest != "" {
+		_, hash, _ := strings.Cut(l.cfg.SuperDigest, ":")
+		if sum, err := base64.StdEncoding.DecodeString(hash); err != nil || len(sum) != sha1.Size {
+			l.fail(l.entries[superDigest], "the value is not USER:HASH, where HASH comes from: printf %%s USER:PASSWORD | openssl sha1 -binary | base64")
+		}
+	}
+	for _, e := range l.withPrefix("superUser") {
+		if e.key != "superUser" && !strings.HasPrefix(e.key, "superUser.") {
+			continue
+		}
+		if name := l.text(e.key); name != "" {
+			l.cfg.SuperUsers = append(l.cfg.SuperUsers, name)
+		}
+	}
+	// ZooKeeper skips the checks for exactly "yes". A server that is protected
+	// today by skipACL=true must not lose that by moving here.
+	if e := l.entries["skipACL"]; e != nil && (e.value == "yes" || e.value == "no") {
+		l.cfg.SkipACL = l.text(e.key) == "yes"
+	}
+	l.saslUsers()
+	l.requiredSchemes()
+	l.providers()
+}
+
+func (l *loader) saslUsers() {
+	path := l.path("java.security.auth.login.config", l.from.JAASFile)
+	if path == "" {
+		return
+	}
+	section := cmp.Or(l.text("sasl.serverconfig"), "Server")
+	text, err := readText(path)
+	if err != nil {
+		l.failf("reading the JAAS file: %w", err)
+		return
+	}
+	if l.cfg.SASLUsers, err = sasl.ParseJAAS(text, section); err != nil {
+		l.failf("%s: %w", path, err)
+		return
+	}
+	if len(l.cfg.SASLUsers) == 0 {
+		l.log.Warn("SASL is off: the JAAS file has no user_NAME option in this section", "file", path, "section", section)
+	}
+	if _, listed := l.cfg.SASLUsers["super"]; listed {
+		if password := l.secret("SASLAuthenticationProvider.superPassword"); password != "" {
+			l.cfg.SASLUsers["super"] = password
+		}
+	}
+}
+
+func (l *loader) requiredSchemes() {
+	const enabled, schemes = "enforce.auth.enabled", "enforce.auth.schemes"
+	switch {
+	case l.boolean("sessionRequireClientSASLAuth", false):
+		l.cfg.RequireAuth = []string{znode.SchemeSASL}
+	case l.boolean(enabled, false):
+		if l.cfg.RequireAuth = l.list(schemes); len(l.cfg.RequireAuth) == 0 {
+			l.fail(l.entries[enabled], "set %s too, to one or more of digest, sasl and ip", schemes)
+		}
+	}
+}
+
+func (l *loader) providers() {
+	builtIn := []string{"SASLAuthenticationProvider", "DigestAuthenticationProvider", "IPAuthenticationProvider"}
+	for _, e := range l.withPrefix("authProvider.") {
+		class := l.text(e.key)
+		if class != "" && !slices.Contains(builtIn, strings.TrimPrefix(class, "org.apache.zookeeper.server.auth.")) {
+			l.fail(e, "roost cannot load %q: it has only the SASL, digest and IP providers", class)
+		}
+	}
+}
+
+// unsupported says what roost lacks, if the entry asks for a protection that it
+// cannot give. Letter case is ignored: the wish is just as clear.
+func unsupported(e *entry) string {
+	key, value := strings.ToLower(e.key), strings.ToLower(e.value)
+	is := func(keys ...string) bool { return slices.Contains(keys, key) }
+	under := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	}
+	switch {
+	case value == "":
+	case is("digestauthenticationprovider.enabled") && value != "true":
+		return "roost cannot turn the digest scheme off"
+	case is("digestauthenticationprovider.digestalg") && !slices.Contains([]string{"sha", "sha1", "sha-1"}, value):
+		return "roost's digest scheme has only SHA-1"
+	case value == "false": // the rest only ever turn something on
+	case is("secureclientport", "secureclientportaddress", "sslquorum", "portunification", "client.portunification") || under("ssl."):
+		return "roost has no TLS"
+	case is("quorum.auth.enablesasl", "quorum.auth.learnerrequiresasl", "quorum.auth.serverrequiresasl"):
+		return "roost's members authenticate with peerSecretFile instead of SASL"
+	case is("security.auth_to_local", "requirekerberosconfig") || under("kerberos.", "java.security.krb5.", "quorum.auth.kerberos."):
+		return "roost has no Kerberos"
+	case is("oraclepath") || under("group.", "weight."):
+		return "roost has only majority quorums"
+	case is("audit.enable"):
+		return "roost has no audit log"
+	case is("fips-mode"):
+		return "roost has no FIPS mode"
+	}
+	return ""
+}
+
+// hint helps with an ignored key that was probably meant to do something.
+func (l *loader) hint(key string) string {
+	switch key {
+	case "requireClientAuthScheme":
+		return " (ZooKeeper ignores it too; use sessionRequireClientSASLAuth=true)"
+	case "skipACL":
+		return " (as in ZooKeeper, only the value yes turns it on)"
+	}
+	if i := slices.IndexFunc(l.asked, func(known string) bool { return strings.EqualFold(known, key) }); i >= 0 {
+		return " (did you mean " + l.asked[i] + "?)"
+	}
+	return ""
+}
