@@ -45,6 +45,9 @@ func parse(line string) (m Member, err error) {
 	if err = m.parsePeer(strings.TrimSpace(peer)); err != nil || !hasClient {
 		return m, err
 	}
+	if strings.Contains(client, ";") {
+		return m, errors.New("a second client port is for TLS, which roost does not have")
+	}
 	if client = strings.TrimSpace(client); !strings.Contains(client, ":") {
 		client = "0.0.0.0:" + client
 	}
@@ -77,7 +80,7 @@ func (m *Member) parsePeer(text string) (err error) {
 }
 
 func address(host, port string) (string, error) {
-	if host == "" || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("[],;=|", r) }) {
+	if host == "" || strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("[],;=|/", r) }) {
 		return "", fmt.Errorf("%q is not a host", host)
 	}
 	n, err := parsePort(port)

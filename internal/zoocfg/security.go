@@ -115,16 +115,21 @@ func unsupported(e *entry) string {
 	return ""
 }
 
-// hint helps with an ignored key that was probably meant to do something.
-func (l *loader) hint(key string) string {
-	switch key {
-	case "requireClientAuthScheme":
-		return " (ZooKeeper ignores it too; use sessionRequireClientSASLAuth=true)"
-	case "skipACL":
-		return " (as in ZooKeeper, only the value yes turns it on)"
+// hints help with ignored keys that were probably meant to do something.
+var hints = map[string]string{
+	"requireClientAuthScheme": " (ZooKeeper ignores it too; use sessionRequireClientSASLAuth=true)",
+	"skipACL":                 " (as in ZooKeeper, only the value yes turns it on)",
+}
+
+// leftovers deals with the keys that nothing has read.
+func (l *loader) leftovers() {
+	for _, e := range l.unused() {
+		if why := unsupported(e); why != "" {
+			l.fail(e, "%s, and ignoring this key would weaken security", why)
+		}
+		// Ignored, a slip such as clientportaddress would open the server to all.
+		if i := slices.IndexFunc(l.asked, func(known string) bool { return strings.EqualFold(known, e.key) }); i >= 0 {
+			l.fail(e, "keys are case-sensitive: write %s", l.asked[i])
+		}
 	}
-	if i := slices.IndexFunc(l.asked, func(known string) bool { return strings.EqualFold(known, key) }); i >= 0 {
-		return " (did you mean " + l.asked[i] + "?)"
-	}
-	return ""
 }

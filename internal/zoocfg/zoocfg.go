@@ -49,16 +49,12 @@ func Load(from Sources, log *slog.Logger) (server.Config, error) {
 	l.features()
 	l.authentication()
 	l.ensemble()
-	for _, e := range l.unused() {
-		if why := unsupported(e); why != "" {
-			l.fail(e, "%s, and ignoring this key would weaken security", why)
-		}
-	}
+	l.leftovers()
 	if err := errors.Join(l.errs...); err != nil {
 		return server.Config{}, err
 	}
 	for _, e := range l.unused() {
-		log.Warn("ignoring a key that has no effect"+l.hint(e.key), "key", e.key, "in", e.source)
+		log.Warn("ignoring a key that has no effect"+hints[e.key], "key", e.key, "in", e.source)
 	}
 	return l.cfg, nil
 }
