@@ -40,9 +40,6 @@ func (l *loader) ensemble() {
 	for _, m := range members {
 		l.cfg.Members = append(l.cfg.Members, m.String())
 	}
-	if isWildcard(self.PeerAddr) && slices.ContainsFunc(members, func(m member.Member) bool { return !isWildcard(m.PeerAddr) }) {
-		l.failf("server.%d is %s, but the members share one list: write the address by which the others reach it, and set quorumListenOnAllIPs=true", self.Slot, self.PeerAddr)
-	}
 }
 
 func (l *loader) members() []member.Member {

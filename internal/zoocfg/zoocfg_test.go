@@ -284,7 +284,6 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 		threeServers + "dataDir=bad":                                    `"one" is not a server id`,
 		threeServers + "dataDir=nine":                                   "there is no server.9",
 		threeServers + "dataDir=two\nclientPort=2181":                   "but server.2 says 0.0.0.0:2182",
-		threeServers + "dataDir=one\nserver.1=0.0.0.0:2888:3888":        "quorumListenOnAllIPs=true",
 		threeServers + "dataDir=one\nserver.2=zk1:2888:3888":            "both have the address",
 		threeServers + "dataDir=one\nserver.2=":                         "it needs a host",
 		threeServers + "dataDir=one\ndynamicConfigFile=dynamic":         "this line belongs in dynamic",

@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/roost/roost/internal/wire"
+	"github.com/roost/roost/znode"
+)
+
+var (
+	// ErrUnreachable means that the request was not sent.
+	ErrUnreachable = errors.New("no session")
+	// ErrUnanswered means that the request may or may not have taken effect.
+	ErrUnanswered = errors.New("no answer")
+	// ErrNotRoost is a ZooKeeper's answer to any Request.
+	ErrNotRoost = errors.New("the server is not roost")
+)
+
+const (
+	// greetingTimeout bounds a connection and its first answer.
+	greetingTimeout = 3 * time.Second
+	// answerTimeout is past the time for which a server lets a change wait.
+	answerTimeout = 30 * time.Second
+	// maxAnswerBytes refuses what can only come from some other kind of server.
+	maxAnswerBytes = 1 << 20
+)
+
+// Call makes one request in a session of its own. auth is digest credentials,
+// or empty. A refusal is a *Refusal or a znode.Error.
+func Call(ctx context.Context, addr, auth string, request Request) ([]Member, error) {
+	conn, hangUp, err := dial(ctx, addr)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	defer hangUp()
+	hello := wire.ConnectRequest{Timeout: int32(answerTimeout.Milliseconds()), Password: make([]byte, wire.PasswordSize)}
+	if _, err := exchange(conn, hello.Append(nil)); errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%w: the server hung up, as it does without a quorum", ErrUnreachable)
+	} else if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	defer func() {
+		_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
+		_, _ = call(conn, 2, wire.OpCloseSession, nil) // failing that, it expires
+	}()
+
+	_ = conn.SetDeadline(time.Now().Add(answerTimeout)) // fails only if the next write does
+	if auth != "" {
+		credentials := wire.AppendString(wire.AppendString(wire.AppendInt(nil, 0), znode.SchemeDigest), auth)
+		if _, err := call(conn, wire.XidAuth, wire.OpAuth, credentials); err != nil {
+			return nil, err
+		}
+	}
+	body, err := call(conn, 1, wire.OpAdmin, wire.AppendBytes(nil, request.Encode()))
+	if errors.Is(err, znode.ErrUnimplemented) {
+		return nil, ErrNotRoost
+	} else if err != nil {
+		return nil, err
+	}
+	var response Response
+	if err := json.Unmarshal(body.Bytes(), &response); err != nil {
+		return nil, fmt.Errorf("the answer is malformed: %w", err)
+	}
+	if response.Refusal != nil {
+		return nil, response.Refusal
+	}
+	return response.Members, nil
+}
+
+// dial returns a connection that fails after greetingTimeout, or when ctx ends.
+func dial(ctx context.Context, addr string) (conn net.Conn, hangUp func(), err error) {
+	dialer := net.Dialer{Deadline: time.Now().Add(greetingTimeout)}
+	if conn, err = dialer.DialContext(ctx, "tcp", addr); err != nil {
+		return nil, nil, err
+	}
+	_ = conn.SetDeadline(dialer.Deadline) // fails only if the first write does
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	return conn, func() { stop(); conn.Close() }, nil
+}
+
+func call(conn net.Conn, xid int32, op wire.Op, body []byte) (*wire.Decoder, error) {
+	d, err := exchange(conn, wire.EndFrame(append(wire.BeginRequest(nil, xid, op), body...), 0))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnanswered, err)
+	}
+	if code := d.ReplyHeader().Code; code != znode.OK {
+		return nil, code
+	}
+	return d, nil
+}
+
+// exchange writes a frame and reads one.
+func exchange(conn net.Conn, frame []byte) (*wire.Decoder, error) {
+	if _, err := conn.Write(frame); err != nil {
+		return nil, err
+	}
+	var size uint32
+	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
+		return nil, err
+	}
+	if size > maxAnswerBytes {
+		return nil, errForeign
+	}
+	answer := make([]byte, size)
+	_, err := io.ReadFull(conn, answer)
+	return new(wire.NewDecoder(answer)), err
+}
