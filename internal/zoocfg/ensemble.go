@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/roost/roost/internal/member"
+	"github.com/roost/roost/internal/textfile"
 )
 
 func (l *loader) ensemble() {
@@ -20,7 +21,7 @@ func (l *loader) ensemble() {
 	timeout, _ := l.number("electionTimeout", 1, math.MaxInt32)
 	l.cfg.ElectionTimeout = cmp.Or(l.from.ElectionTimeout, millis(timeout))
 	if path := l.path("peerSecretFile", l.from.PeerSecretFile); path != "" {
-		secret, err := ReadSecret(path)
+		secret, err := textfile.ReadSecret(path)
 		if err != nil {
 			l.failf("reading the peer secret: %w (make one with: openssl rand -hex 32 > FILE)", err)
 		}
@@ -91,7 +92,7 @@ func (l *loader) self(members []member.Member, alone bool) member.Member {
 	var err error
 	if text == "" {
 		source = filepath.Join(l.cfg.DataDir, "myid")
-		text, err = readText(source)
+		text, err = textfile.Read(source)
 		text, _, _ = strings.Cut(strings.TrimSpace(text), "\n")
 	}
 	var slot member.Slot

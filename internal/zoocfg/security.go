@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/roost/roost/internal/sasl"
+	"github.com/roost/roost/internal/textfile"
 	"github.com/roost/roost/znode"
 )
 
@@ -43,7 +44,7 @@ func (l *loader) saslUsers() {
 		return
 	}
 	section := cmp.Or(l.text("sasl.serverconfig"), "Server")
-	text, err := readText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		l.failf("reading the JAAS file: %w", err)
 		return

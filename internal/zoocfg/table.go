@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"github.com/magiconair/properties"
+
+	"github.com/roost/roost/internal/textfile"
 )
 
 // entry is one key with its value.
@@ -33,7 +35,7 @@ type table struct {
 }
 
 func readTable(path string) (*table, error) {
-	text, err := readText(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

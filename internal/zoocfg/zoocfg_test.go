@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/roost/roost/internal/textfile"
 	"github.com/roost/roost/server"
 )
 
@@ -290,7 +291,7 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 		"dataDir=one\ndynamicConfigFile=groups":                         "groups: group.1: roost has only majority quorums",
 		"dataDir=one\ndynamicConfigFile=mixed":                          "mixed: tickTime: a dynamic file holds only",
 		"dataDir=one\ndynamicConfigFile=gone":                           "dynamicConfigFile: open gone",
-		"#" + strings.Repeat("x", maxFileBytes):                         "larger than 1 MiB",
+		"#" + strings.Repeat("x", textfile.MaxBytes):                    "larger than 1 MiB",
 		"clientPort=x\nsecureClientPort=2281\nreconfigEnabled=probably": "true nor false\nzoo.cfg: clientPort: \"x\" is not a whole number from 0 to 65535\nzoo.cfg: secureClientPort",
 	} {
 		beside["zoo.cfg"] = "dataDir=d\n" + text

@@ -1,4 +1,6 @@
-package zoocfg
+// Package textfile reads the small files that operators write by hand, however
+// their editors saved them.
+package textfile
 
 import (
 	"fmt"
@@ -8,28 +10,28 @@ import (
 )
 
 const (
-	// maxFileBytes is far above any real file, and stops a wrong path such as
+	// MaxBytes is far above any real file, and stops a wrong path such as
 	// /dev/zero from using up the memory.
-	maxFileBytes = 1 << 20
+	MaxBytes = 1 << 20
 
 	// minSecretBytes keeps out the secrets that are quick to guess.
 	minSecretBytes = 16
 )
 
-// readText returns a small text file without its byte order mark, with \n
+// Read returns a small text file without its byte order mark, with \n
 // ending each line.
-func readText(path string) (string, error) {
+func Read(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	b, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	b, err := io.ReadAll(io.LimitReader(f, MaxBytes+1))
 	text := string(b)
 	switch {
 	case err != nil:
 		return "", err
-	case len(text) > maxFileBytes:
+	case len(text) > MaxBytes:
 		return "", fmt.Errorf("%s is larger than 1 MiB: is it the right file?", path)
 	case strings.ContainsRune(text, 0):
 		return "", fmt.Errorf("%s is binary or UTF-16: save it as UTF-8 text", path)
@@ -40,7 +42,7 @@ func readText(path string) (string, error) {
 // ReadSecret reads a peer secret or an admin token. White space is no part of
 // it, so a copy that was saved with other line endings is the same secret.
 func ReadSecret(path string) (string, error) {
-	text, err := readText(path)
+	text, err := Read(path)
 	if err != nil {
 		return "", err
 	}
