@@ -1,0 +1,5 @@
+//go:build !linux
+
+package load
+
+func newFastestNetwork() (network, error) { return newPortableNetwork() }
