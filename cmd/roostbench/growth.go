@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
@@ -76,6 +77,10 @@ func (g *growth) snapshotLatency(ctx context.Context) error {
 		if _, err := awaitIdle(ctx, c.pids()); err != nil {
 			return err
 		}
+		snapshots, err := filepath.EvalSymlinks(filepath.Join(c.Servers[0].DataDir, "snap"))
+		if err != nil {
+			return err
+		}
 		running, err := fixture.Start(ctx)
 		if err != nil {
 			return err
@@ -86,7 +91,7 @@ func (g *growth) snapshotLatency(ctx context.Context) error {
 		defer stop(nil)
 		go func() {
 			for sleep(watching, 2*slice) == nil {
-				writing, err := proc.Writing(c.Servers[0].PID(), "snap")
+				writing, err := proc.Writing(c.Servers[0].PID(), snapshots)
 				if inProgress.Store(writing); err != nil {
 					stop(err)
 				}

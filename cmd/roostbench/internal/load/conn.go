@@ -55,8 +55,9 @@ type conn struct {
 	state   connState
 	timeout time.Duration // as granted
 
-	onOpen func(*conn) error
-	onLost func() // nil makes a lost connection fail the loop
+	isNudge bool // is no part of the workload
+	onOpen  func(*conn) error
+	onLost  func() // nil makes a lost connection fail the loop
 
 	out      []byte // requests not yet written
 	partial  []byte // the start of a frame whose end has not come
@@ -216,7 +217,7 @@ func (c *conn) frame(b []byte) error {
 	}
 	r.ReplyHeader = r.Decoder.ReplyHeader()
 	if r.Xid != wire.XidPing {
-		l.heard = l.now
+		c.heard()
 	}
 	if r.Xid == wire.XidEvent {
 		return c.event(r)
@@ -259,8 +260,14 @@ func (c *conn) greeted(r *reply) error {
 	c.id, c.password = answer.Session, [wire.PasswordSize]byte(answer.Password)
 	c.state, c.timeout = serving, time.Duration(answer.Timeout)*time.Millisecond
 	c.loop.owed--
-	c.loop.heard = c.loop.now
+	c.heard()
 	return c.onOpen(c)
+}
+
+func (c *conn) heard() {
+	if !c.isNudge {
+		c.loop.heard = c.loop.now
+	}
 }
 
 func (c *conn) event(r *reply) error {

@@ -11,6 +11,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ const (
 	sessionTimeout = 40 * time.Second
 	// patience is how long a server that owes us something may stay silent.
 	patience = 30 * time.Second
+	// nudgeAfter is the silence after which a server is nudged. See nudge.
+	nudgeAfter = 20 * time.Millisecond
 	// maxHandshakes bounds the sessions being opened at once, to stay within
 	// the listen backlog of a Java server, which is 50.
 	maxHandshakes = 32
@@ -86,13 +89,15 @@ type loop struct {
 	err     error   // the first failure; it stops the loop for good
 	reply   reply   // the one being handled, kept here so that it is not allocated
 
-	began time.Time
-	now   time.Duration // since began; read once for each burst of replies
-	heard time.Duration // when the server last sent anything but a ping's reply
-	swept time.Duration // when idle sessions were last pinged
+	began  time.Time
+	now    time.Duration // since began; read once for each burst of replies
+	heard  time.Duration // when the server last sent the workload something
+	nudged time.Duration // when it was last nudged
+	swept  time.Duration // when idle sessions were last pinged
 
-	stopping bool   // workloads finish what they began, and begin nothing
-	tally    *Tally // nil while nothing is being measured
+	silenceIsNormal bool   // the server is starting or failing, and is not nudged
+	stopping        bool   // workloads finish what they began, and begin nothing
+	tally           *Tally // nil while nothing is being measured
 }
 
 func (t Target) newLoop() (*loop, error) {
@@ -195,26 +200,37 @@ func (l *loop) runFor(ctx context.Context, d time.Duration) error {
 
 // step waits for the server once, for at most timeout.
 func (l *loop) step(ctx context.Context, timeout time.Duration) error {
-	const cancelCheck = 100 * time.Millisecond
 	if l.flush(); l.err != nil {
 		return l.err
 	}
-	if err := l.network.wait(min(timeout, cancelCheck)); err != nil {
+	if err := l.network.wait(min(timeout, nudgeAfter)); err != nil {
 		return err
 	}
 	l.tick()
 	if l.now-l.swept > time.Second {
 		l.pingIdle()
 	}
-	if l.owed == 0 {
+	switch silence := l.now - l.heard; {
+	case l.owed == 0:
 		l.heard = l.now
-	} else if l.now-l.heard > l.patience && l.err == nil {
-		l.err = fmt.Errorf("%v: silent for %v, with %d replies or events due", l.addrs, l.patience, l.owed)
+	case l.silenceIsNormal:
+	case silence > l.patience:
+		l.err = cmp.Or(l.err, fmt.Errorf("%v: silent for %v, with replies or events due", l.addrs, l.patience))
+	case silence >= nudgeAfter && l.now-l.nudged >= silence/2:
+		l.nudge()
 	}
-	if l.err != nil {
-		return l.err
-	}
-	return ctx.Err()
+	return cmp.Or(l.err, ctx.Err())
+}
+
+// nudge opens and closes a session, which is a write on every member. A member
+// of ZooKeeper 3.8.0 can miss the wake-up for a commit and sleep until the next
+// (ZOOKEEPER-4537), which a lone blocking client would never send.
+func (l *loop) nudge() {
+	l.nudged = l.now
+	l.dial(0, session{}, func(c *conn) error {
+		c.closeSession(nil)
+		return nil
+	}, func() {}).isNudge = true
 }
 
 func (l *loop) flush() {

@@ -52,6 +52,8 @@ func MeasureOutage(ctx context.Context, survivors Target, fault func() error) (O
 		for _, w := range writers {
 			w.outage, w.onLost = &outage, w.cutOff
 		}
+		l.silenceIsNormal = true
+		defer func() { l.silenceIsNormal = false }()
 		done := make(chan error, 1)
 		go func() { done <- fault() }()
 		var err error

@@ -106,7 +106,7 @@ func FirstSession(ctx context.Context, t Target) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	l.patience = 1<<63 - 1
+	l.silenceIsNormal = true
 	var (
 		granted  time.Time
 		attempts []*conn
@@ -139,6 +139,6 @@ func FirstSession(ctx context.Context, t Target) (time.Time, error) {
 			c.drop()
 		}
 	}
-	l.patience = t.patience
+	l.silenceIsNormal = false
 	return granted, l.finish(ctx, err)
 }

@@ -40,14 +40,14 @@ func Resident(pid int) (int64, error) {
 	return pages * int64(os.Getpagesize()), err
 }
 
-// Writing reports whether the process has a file open for writing whose base
-// name contains word.
-func Writing(pid int, word string) (bool, error) {
+// Writing reports whether the process has a file open for writing whose
+// absolute path starts with prefix.
+func Writing(pid int, prefix string) (bool, error) {
 	dir := fmt.Sprintf("/proc/%d/fd", pid)
 	fds, err := os.ReadDir(dir)
 	for _, fd := range fds {
 		// A file may be closed at any point here, and is then not being written.
-		if file, _ := os.Readlink(filepath.Join(dir, fd.Name())); strings.Contains(filepath.Base(file), word) {
+		if file, _ := os.Readlink(filepath.Join(dir, fd.Name())); strings.HasPrefix(file, prefix) {
 			if link, err := fd.Info(); err == nil && link.Mode()&0o200 != 0 {
 				return true, nil
 			}
