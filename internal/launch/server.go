@@ -36,8 +36,9 @@ type peerAddrs struct{ quorum, election string }
 
 type process struct {
 	*os.Process
-	exited chan struct{}
-	err    error // set before exited is closed
+	exited  chan struct{}
+	err     error // set before exited is closed
+	stopped bool  // by Kill or Terminate
 }
 
 func (s *Server) key() string { return "server." + strconv.Itoa(s.ID) }
@@ -102,6 +103,12 @@ func (s *Server) Running() bool {
 	}
 }
 
+// Crashed reports whether the server's latest process has exited without being told to.
+func (s *Server) Crashed() bool {
+	p := s.process.Load()
+	return p != nil && !s.Running() && !p.stopped
+}
+
 // PID returns the id of the server's latest process, or 0 if it has had none.
 func (s *Server) PID() int {
 	if p := s.process.Load(); p != nil {
@@ -118,9 +125,10 @@ func (s *Server) Terminate() error { return s.stop(syscall.SIGTERM) }
 
 func (s *Server) stop(signal os.Signal) error {
 	p := s.process.Load()
-	if p == nil {
+	if !s.Running() {
 		return nil
 	}
+	p.stopped = true
 	err := p.Signal(signal)
 	if err == nil && s.frozen.Load() {
 		err = s.Thaw()

@@ -53,11 +53,16 @@ func (c *Conn) Resume(addr string) (*Conn, error) {
 
 // Connect sends any handshake. It fails with ErrExpired if the server says so.
 func Connect(addr string, hello wire.ConnectRequest) (*Conn, error) {
-	socket, err := net.Dial("tcp", addr)
+	return ConnectWithin(addr, hello, 30*time.Second)
+}
+
+// ConnectWithin is Connect with the given Patience from the start.
+func ConnectWithin(addr string, hello wire.ConnectRequest, patience time.Duration) (*Conn, error) {
+	socket, err := net.DialTimeout("tcp", addr, patience)
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Conn: socket, LastZxid: hello.LastZxid, Patience: 30 * time.Second, in: bufio.NewReader(socket)}
+	c := &Conn{Conn: socket, LastZxid: hello.LastZxid, Patience: patience, in: bufio.NewReader(socket)}
 	if err := c.handshake(&hello); err != nil {
 		socket.Close()
 		return nil, fmt.Errorf("handshake with %s: %w", addr, err)

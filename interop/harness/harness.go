@@ -3,8 +3,11 @@ package harness
 
 import (
 	"context"
+	"flag"
 	"log"
 	"os"
+	"runtime"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -22,7 +25,11 @@ var buildDir string
 
 // Main is the TestMain of every package that uses the harness.
 func Main(m *testing.M) {
-	var err error
+	// These tests mostly wait for other processes. A -parallel flag still overrides this.
+	err := flag.Set("test.parallel", strconv.Itoa(max(4, runtime.GOMAXPROCS(0))))
+	if err != nil {
+		log.Fatal(err)
+	}
 	if buildDir, err = os.MkdirTemp("", "roost-interop-"); err != nil {
 		log.Fatal(err)
 	}
