@@ -146,6 +146,10 @@ func (p *jaasParser) advance() {
 		p.text = jaasEscape.ReplaceAllStringFunc(quoted[1:len(quoted)-1], unescape)
 		return
 	}
+	if p.rest[0] == '#' {
+		p.fail("a comment starts with //, not #")
+		return
+	}
 	p.kind = tokenOther
 	if strings.Contains("{};=", p.rest[:1]) {
 		p.kind = p.rest[0]

@@ -59,6 +59,7 @@ func TestJAASErrorsGiveTheLineAndNoPassword(t *testing.T) {
 		"Server {\n M required\n user_a=\"hunter2\xe4\";\n};":                   "line 3: the name or password is not UTF-8",
 		"Server {\n M required\n user_=\"hunter2\";\n};":                        "line 3: user_ has no name",
 		"Server {\n M required user_a=\"hunter2\";\n}\n\n":                      "line 3: expected ; after }",
+		"Server {};\n# hunter2":                                                 "line 2: a comment starts with //",
 		"Server {};\nServer {};":                                                "line 2: there is a second Server",
 		"Server {};\n/* hunter2":                                                "line 2: expected a section's name",
 	} {

@@ -128,6 +128,9 @@ func (l *loader) leftovers() {
 		if why := unsupported(e); why != "" {
 			l.fail(e, "%s, and ignoring this key would weaken security", why)
 		}
+		if strings.HasPrefix(e.key, "-D") {
+			l.fail(e, "write a JVM option without its -D")
+		}
 		// Ignored, a slip such as clientportaddress would open the server to all.
 		if i := slices.IndexFunc(l.asked, func(known string) bool { return strings.EqualFold(known, e.key) }); i >= 0 {
 			l.fail(e, "keys are case-sensitive: write %s", l.asked[i])
