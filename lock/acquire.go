@@ -1,0 +1,207 @@
+package lock
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/fanout"
+	"github.com/roost/roost/watch"
+	"github.com/roost/roost/znode"
+)
+
+// queue is the line of contenders at one path. Every kind of lock is one.
+type queue struct {
+	client  *client.Client
+	path    string
+	options Options
+}
+
+type patience int
+
+const (
+	untilFree patience = iota
+	ifFree
+)
+
+func (q *queue) acquire(ctx context.Context, m marker, p patience) (*Hold, error) {
+	if err := znode.CheckPath(q.path); err != nil {
+		return nil, fmt.Errorf("lock: %w", err)
+	}
+	for {
+		conn, err := q.client.Conn(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("lock %s: %w", q.path, err)
+		}
+		t := newTicket(q, conn, m)
+		if err = t.enter(ctx); err == nil {
+			err = t.await(ctx, p)
+		}
+		if err == nil {
+			return newHold(t), nil
+		}
+		t.watcher.Close()
+		if errors.Is(err, ErrRemoved) {
+			// An expiry removes the node too, and may be the later news.
+			err = errors.Join(err, conn.Sync(ctx))
+		}
+		select {
+		case <-t.leave():
+		case <-ctx.Done():
+		}
+		if !errors.Is(err, client.ErrSessionLost) {
+			return nil, fmt.Errorf("lock %s: %w", q.path, err)
+		}
+	}
+}
+
+// A ticket is one contender's node, in one session.
+type ticket struct {
+	*queue
+	conn    client.Conn
+	watcher *client.Watcher
+	prefix  string // unique, so that the node can be found if its reply is lost
+	unsure  bool   // a create has gone unanswered
+	name    string // empty until the node is known to exist
+	token   int64
+}
+
+func newTicket(q *queue, conn client.Conn, m marker) *ticket {
+	var id [18]byte // as long as the UUID that Curator puts here
+	rand.Read(id[:])
+	prefix := "_c_" + hex.EncodeToString(id[:]) + "-" + m.text
+	return &ticket{queue: q, conn: conn, watcher: client.NewWatcher(), prefix: prefix}
+}
+
+func (t *ticket) node() string { return znode.Join(t.path, t.name) }
+
+// enter makes exactly one node, whatever becomes of the replies.
+func (t *ticket) enter(ctx context.Context) error {
+	options := client.CreateOptions{Mode: znode.EphemeralSequential, Parents: client.ContainerParents}
+	for t.name == "" {
+		made, err := t.conn.Create(ctx, znode.Join(t.path, t.prefix), ownerData(t.options.Label), options)
+		if t.unsure = errors.Is(err, client.ErrUnknownOutcome); t.unsure {
+			err = t.settle(ctx)
+		} else if err == nil {
+			_, t.name = znode.Split(made)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// settle finds out whether an unanswered create made the node.
+func (t *ticket) settle(ctx context.Context) error {
+	if err := t.conn.Sync(ctx); err != nil {
+		return err
+	}
+	names, _, err := t.conn.Children(ctx, t.path)
+	if err != nil && !errors.Is(err, znode.ErrNoNode) {
+		return err
+	}
+	if i := slices.IndexFunc(names, func(name string) bool { return strings.HasPrefix(name, t.prefix) }); i >= 0 {
+		t.name = names[i]
+	}
+	t.unsure = false
+	return nil
+}
+
+// await returns nil once the ticket has the lock.
+func (t *ticket) await(ctx context.Context, p patience) error {
+	var places []place
+	list := func() (err error) {
+		places, err = listPlaces(ctx, t.conn, t.path)
+		return removedIfMissing(err)
+	}
+	together := [...]func() error{list, func() (err error) {
+		t.token, err = t.watchOwn(ctx)
+		return err
+	}}
+	err := fanout.Each(len(together), func(i int) error { return together[i]() })
+	for announced := false; err == nil; {
+		own := slices.IndexFunc(places, func(p place) bool { return p.name == t.name })
+		if own < 0 {
+			return ErrRemoved
+		}
+		switch before, ahead := blocker(places, places[own]); {
+		case before == nil && time.Now().Before(t.conn.SafeUntil()):
+			return nil
+		case before == nil: // we were paused, and the hold would be lost at birth
+			err = t.conn.Sync(ctx)
+		case p == ifFree:
+			return ErrBusy
+		default:
+			if !announced && t.options.OnWait != nil {
+				announced = true
+				t.options.OnWait(ahead)
+			}
+			err = t.waitFor(ctx, znode.Join(t.path, before.name))
+		}
+		// The node ahead may have given up rather than had its turn, so only a
+		// new list can grant the lock.
+		if err == nil {
+			err = list()
+		}
+	}
+	return err
+}
+
+// watchOwn has the removal of our node reported, and returns its czxid.
+func (t *ticket) watchOwn(ctx context.Context) (int64, error) {
+	_, stat, err := t.conn.GetW(ctx, t.node(), t.watcher)
+	return stat.Czxid, removedIfMissing(err)
+}
+
+// waitFor returns when the node at path, or ours, may have gone.
+func (t *ticket) waitFor(ctx context.Context, path string) error {
+	// Not ExistsW: on a node that has already gone it would wait for ever.
+	if _, _, err := t.conn.GetW(ctx, path, t.watcher); errors.Is(err, znode.ErrNoNode) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	event, err := t.watcher.Next(ctx)
+	if event.Type == watch.DataChanged && event.Path == t.node() {
+		_, err = t.watchOwn(ctx)
+	}
+	return err
+}
+
+// leave removes the node, if there is one, outside any caller's context. It
+// keeps trying until that is settled or the session ends, and then sends the
+// server's refusal or nil.
+func (t *ticket) leave() <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		ctx := context.Background() // the calls return when the session ends
+		for t.conn.Context().Err() == nil && (t.unsure || t.name != "") {
+			var err error
+			if t.unsure {
+				err = t.settle(ctx)
+			} else if err = t.conn.Delete(ctx, t.node(), znode.AnyVersion); err == nil || errors.Is(err, znode.ErrNoNode) {
+				break
+			}
+			if client.Refused(err) && !errors.Is(err, znode.ErrThrottled) || errors.Is(err, client.ErrTooLarge) {
+				done <- err
+				return
+			}
+		}
+		done <- nil
+	}()
+	return done
+}
+
+func removedIfMissing(err error) error {
+	if errors.Is(err, znode.ErrNoNode) {
+		return ErrRemoved
+	}
+	return err
+}

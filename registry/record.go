@@ -1,0 +1,261 @@
+package registry
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// SpringPayloadClass is the Java class that Spring Cloud Zookeeper reads a
+// record's payload into.
+const SpringPayloadClass = "org.springframework.cloud.zookeeper.discovery.ZookeeperInstance"
+
+// The metadata keys that have fields of their own.
+const (
+	keyZone   = "zone"
+	keyWeight = "weight"
+	keyStatus = "instance_status"
+)
+
+// recordVersion is the version of the "roost" object.
+const recordVersion = 1
+
+// uriSpec is "{scheme}://{address}:{port}", as Curator writes it.
+const uriSpec = `{"parts":[{"value":"scheme","variable":true},{"value":"://","variable":false},` +
+	`{"value":"address","variable":true},{"value":":","variable":false},{"value":"port","variable":true}]}`
+
+// object is a JSON object whose values stay as they were written.
+type object map[string]json.RawMessage
+
+// source is what an Instance knows of its record beyond its public fields.
+type source struct {
+	data         []byte // the record as read, for the fields we do not know; nil if new
+	payloadClass string // for a new record; unset, SpringPayloadClass
+	noPayload    bool   // for a new record
+	node         string // the path it was read from
+
+	heals     bool // a Registration would put the node back if it were deleted
+	dismissed bool // that Registration is asked to end
+}
+
+// record is the fields of Curator's ServiceInstance that we read, and our own.
+type record struct {
+	Name        string          `json:"name"`
+	ID          string          `json:"id"`
+	Address     string          `json:"address"`
+	Port        *int            `json:"port"`
+	SSLPort     *int            `json:"sslPort"`
+	Payload     json.RawMessage `json:"payload"`
+	Registered  int64           `json:"registrationTimeUTC"`
+	ServiceType string          `json:"serviceType"`
+	Enabled     *bool           `json:"enabled"`
+	Roost       object          `json:"roost"`
+}
+
+// The keys of the "roost" object that are not Extensions.
+const (
+	ownVersion   = "version"
+	ownHealth    = "health"   // kept apart, as a drain hides it in instance_status
+	ownMetadata  = "metadata" // when the payload has no room for it
+	ownHeals     = "heals"
+	ownDismissed = "dismissed"
+)
+
+var ownKeys = []string{ownVersion, ownHealth, ownMetadata, ownHeals, ownDismissed}
+
+func parseRecord(data []byte) (*record, error) {
+	r := new(record)
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, errors.New("it is empty")
+	}
+	return r, json.Unmarshal(data, r)
+}
+
+func (r *record) endpoint() (port int, tls bool) {
+	if r.Port != nil {
+		port = *r.Port
+	}
+	if r.SSLPort != nil {
+		return cmp.Or(*r.SSLPort, port), true
+	}
+	return port, false
+}
+
+func (r *record) permanent() bool { return r.ServiceType == "PERMANENT" || r.ServiceType == "STATIC" }
+
+// metadata returns the record's metadata and, if that is in the payload, the
+// payload. A payload of any other shape is its owner's business.
+func (r *record) metadata() (metadata, payload object) {
+	if json.Unmarshal(r.Payload, &payload) == nil {
+		err := json.Unmarshal(payload["metadata"], &metadata)
+		if err == nil || payload.text("@class") == SpringPayloadClass {
+			return metadata, payload
+		}
+	}
+	_ = json.Unmarshal(r.Roost[ownMetadata], &metadata) // there may be none
+	return metadata, nil
+}
+
+// text returns a string's value, and the JSON of anything else but null.
+func (o object) text(key string) string {
+	var s string
+	if json.Unmarshal(o[key], &s) != nil {
+		return string(o[key])
+	}
+	return s
+}
+
+// Decode reads a record written by this package, Curator or Spring Cloud
+// Zookeeper, with any payload. The instance remembers the fields that it has no
+// place for, and Encode writes them back.
+func Decode(data []byte) (*Instance, error) {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	r, err := parseRecord(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadRecord, err)
+	}
+	in := &Instance{
+		Service: r.Name, ID: r.ID, Address: strings.Trim(r.Address, "[]"), Weight: 1, Permanent: r.permanent(),
+		Metadata: map[string]string{},
+		source: source{
+			data: bytes.Clone(data), heals: r.Roost.text(ownHeals) == "true", dismissed: r.Roost.text(ownDismissed) == "true",
+		},
+	}
+	if in.Port, in.TLS = r.endpoint(); !validHost(in.Address) || in.Port < 1 || in.Port > math.MaxUint16 {
+		return nil, fmt.Errorf("%w: it has no usable address and port (%q, %d)", ErrBadRecord, in.Address, in.Port)
+	}
+	if r.Registered != 0 {
+		in.Registered = time.UnixMilli(r.Registered)
+	}
+	metadata, _ := r.metadata()
+	for key := range metadata {
+		switch value := metadata.text(key); key {
+		case keyZone:
+			in.Zone = value
+		case keyStatus:
+			in.Health = Status(strings.ToUpper(strings.TrimSpace(value)))
+		case keyWeight:
+			if weight, err := strconv.ParseFloat(strings.TrimSpace(value), 64); err == nil && weight >= 0 {
+				in.Weight = min(weight, maxWeight)
+			}
+		default:
+			in.Metadata[key] = value
+		}
+	}
+	if in.Health = cmp.Or(in.Health, Up); in.Health == OutOfService {
+		in.Drained, in.Health = true, cmp.Or(Status(r.Roost.text(ownHealth)), Up)
+	} else if in.Status() == Up && r.Enabled != nil && !*r.Enabled {
+		in.Drained = true
+	}
+	for _, key := range ownKeys {
+		delete(r.Roost, key)
+	}
+	if len(r.Roost) > 0 {
+		in.Extensions = r.Roost
+	}
+	return in, nil
+}
+
+// Encode returns the instance's record, in the JSON that Curator's
+// ServiceDiscovery and Spring Cloud Zookeeper read.
+func (in *Instance) Encode() ([]byte, error) {
+	if err := in.check(); err != nil {
+		return nil, err
+	}
+	old, top := in.base()
+	top.set("name", in.Service)
+	top.set("id", in.ID)
+	if strings.Trim(old.Address, "[]") != in.Address {
+		top.set("address", in.Address)
+	}
+	if port, tls := old.endpoint(); port != in.Port || tls != in.TLS {
+		// Curator's URI takes its scheme from sslPort, but its port from port.
+		top.set("port", in.Port)
+		if top.set("sslPort", nil); in.TLS {
+			top.set("sslPort", in.Port)
+		}
+	}
+	if old.ServiceType == "" || old.permanent() != in.Permanent {
+		if top.set("serviceType", "DYNAMIC"); in.Permanent {
+			top.set("serviceType", "PERMANENT")
+		}
+	}
+	if !in.Registered.IsZero() {
+		top.set("registrationTimeUTC", in.Registered.UnixMilli())
+	}
+	// Spring's load balancer reads instance_status, and Curator's reads this.
+	top.setIf(in.Status() != Up, "enabled", false)
+
+	own := object{}
+	maps.Copy(own, in.Extensions)
+	for _, key := range ownKeys {
+		if _, ok := own[key]; ok {
+			return nil, fmt.Errorf("%w: the extension name %q is reserved", ErrInvalid, key)
+		}
+	}
+	if own.set(ownVersion, recordVersion); old.Roost[ownVersion] != nil {
+		own[ownVersion] = old.Roost[ownVersion]
+	}
+	own.setIf(cmp.Or(in.Health, Up) != Up, ownHealth, in.Health)
+	own.setIf(in.source.heals, ownHeals, true)
+	own.setIf(in.source.dismissed, ownDismissed, true)
+	if metadata, payload := old.metadata(); payload != nil {
+		payload.set("metadata", in.fullMetadata(metadata))
+		top.set("payload", payload)
+	} else {
+		own.set(ownMetadata, in.fullMetadata(metadata))
+	}
+	var err error
+	if top["roost"], err = json.Marshal(own); err != nil {
+		return nil, fmt.Errorf("%w: an extension is not JSON: %w", ErrInvalid, err)
+	}
+	return json.Marshal(top)
+}
+
+// base returns the record to write over: the one that was read, or a blank one.
+func (in *Instance) base() (*record, object) {
+	if top := (object{}); in.source.data != nil && json.Unmarshal(in.source.data, &top) == nil {
+		old, _ := parseRecord(in.source.data) // Decode has accepted it
+		return old, top
+	}
+	top := object{"uriSpec": json.RawMessage(uriSpec)}
+	if top.set("payload", nil); !in.source.noPayload {
+		// Marshalling sorts the keys, so Jackson meets "@class" first.
+		top.set("payload", map[string]any{
+			"@class": cmp.Or(in.source.payloadClass, SpringPayloadClass), "id": in.Service, "name": in.Service, "metadata": object{},
+		})
+	}
+	return &record{Payload: top["payload"]}, top
+}
+
+// fullMetadata keeps the JSON type of the values in old that have not changed.
+func (in *Instance) fullMetadata(old object) object {
+	metadata := object{}
+	for key, value := range in.Metadata {
+		if metadata[key] = old[key]; old[key] == nil || old.text(key) != value {
+			metadata.set(key, value)
+		}
+	}
+	metadata.setIf(in.Zone != "", keyZone, in.Zone)
+	metadata.setIf(in.Weight != 1, keyWeight, strconv.FormatFloat(in.Weight, 'f', -1, 64))
+	if metadata.set(keyStatus, cmp.Or(in.Health, Up)); in.Drained {
+		metadata.set(keyStatus, OutOfService)
+	}
+	return metadata
+}
+
+// set takes only values that always marshal: scalars, and JSON that was parsed.
+func (o object) set(key string, value any) { o[key], _ = json.Marshal(value) }
+
+func (o object) setIf(present bool, key string, value any) {
+	if delete(o, key); present {
+		o.set(key, value)
+	}
+}
