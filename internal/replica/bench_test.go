@@ -1,0 +1,98 @@
+package replica_test
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/roost/roost/internal/member"
+	"github.com/roost/roost/internal/replica"
+)
+
+const benchRecordBytes = 150
+
+// tally is a Machine that only counts, so that benchmarks measure the replica.
+type tally struct {
+	ready   chan replica.Boot
+	window  chan struct{} // a place for each group of records in flight
+	group   int
+	applied int
+}
+
+func (m *tally) Apply(b replica.Batch) error {
+	if b.Mine {
+		m.applied += len(b.Data) / benchRecordBytes
+	}
+	return nil
+}
+
+func (m *tally) Settle() {
+	for ; m.applied >= m.group; m.applied -= m.group {
+		<-m.window
+	}
+}
+
+func (*tally) Reconfigured(replica.Membership) {}
+func (*tally) Digest() uint64                  { return 0 }
+func (*tally) Snapshot() replica.Snapshot      { return frozen{} }
+func (*tally) Restore(io.Reader) error         { return nil }
+func (m *tally) Ready(boot replica.Boot)       { m.ready <- boot }
+
+func BenchmarkPropose(b *testing.B) {
+	for _, where := range []string{"alone", "leader of 3", "follower of 3"} {
+		b.Run(where+"/blocking", func(b *testing.B) { benchmarkPropose(b, where, 1, 1) })
+		b.Run(where+"/64 blocking", func(b *testing.B) { benchmarkPropose(b, where, 64, 1) })
+		b.Run(where+"/16x64 pipelined", func(b *testing.B) { benchmarkPropose(b, where, 16, 64) })
+	}
+}
+
+func benchmarkPropose(b *testing.B, where string, groups, group int) {
+	configs := []replica.Config{{Dir: b.TempDir()}}
+	if where != "alone" {
+		configs = plan(b, 3).configs
+	}
+	var r *replica.Replica
+	var m *tally
+	for _, cfg := range configs {
+		m = &tally{ready: make(chan replica.Boot, 8), window: make(chan struct{}, groups), group: group}
+		var err error
+		r, err = replica.Open(quiet(cfg), m)
+		require.NoError(b, err)
+		defer r.Close()
+	}
+	boot := <-m.ready
+	if strings.HasPrefix(where, "leader") {
+		require.NoError(b, r.Transfer(b.Context(), member.Slot(2)))
+	}
+	record := make([]byte, benchRecordBytes)
+	b.ReportAllocs()
+	b.ResetTimer()
+	for sent := 0; sent < b.N; {
+		m.window <- struct{}{}
+		for range group {
+			if err := r.Propose(boot, record); err != nil {
+				b.Fatal(err)
+			}
+			sent++
+		}
+	}
+	for range groups {
+		m.window <- struct{}{}
+	}
+	b.StopTimer()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "records/s")
+}
+
+func BenchmarkOpenToReady(b *testing.B) {
+	for b.Loop() {
+		m := &tally{ready: make(chan replica.Boot, 1), group: 1}
+		r, err := replica.Open(quiet(replica.Config{Dir: b.TempDir()}), m)
+		require.NoError(b, err)
+		<-m.ready
+		b.StopTimer()
+		require.NoError(b, r.Close())
+		b.StartTimer()
+	}
+}

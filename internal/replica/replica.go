@@ -1,0 +1,329 @@
+// Package replica keeps a Machine's state durable and, in an ensemble,
+// replicated. A standalone server is a raft group of one, on the same path.
+//
+// Records are applied exactly once, in the order proposed, and only once this
+// member and a majority have synced them. Package core has the logic; this
+// package gives it a clock, goroutines, the disk and the network.
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/roost/roost/internal/member"
+	"github.com/roost/roost/internal/replica/core"
+	"github.com/roost/roost/internal/replica/peer"
+	"github.com/roost/roost/internal/wal"
+)
+
+// Replica is a running member. Its methods are safe for concurrent use.
+type Replica struct {
+	cfg     Config
+	links   peer.Config
+	tick    time.Duration
+	timeout time.Duration // of elections
+	store   *wal.Store
+	mesh    *peer.Mesh
+
+	wake       chan struct{} // a worker should look for a job
+	readdress  chan struct{} // the members' addresses may have changed
+	done       chan struct{}
+	stop       func() // closes done
+	close      func() error
+	background sync.WaitGroup
+
+	mu      sync.Mutex // guards the rest, and all of node that is not safe for concurrent use
+	node    *core.Node
+	timer   *time.Timer
+	armed   time.Time // when timer fires
+	serial  uint64    // of the roster that the mesh was last told to look at
+	closing bool      // Close runs the remaining jobs itself
+}
+
+// Open locks the directory, restores m and replays the log as far as it is known
+// to be committed. It does not wait for a quorum. Calls of m begin before it returns.
+func Open(cfg Config, m Machine) (*Replica, error) {
+	coreCfg, err := cfg.core()
+	if err != nil {
+		return nil, err
+	}
+	r := &Replica{
+		cfg: cfg, tick: coreCfg.Tick, timeout: coreCfg.Tick * time.Duration(coreCfg.ElectionTicks),
+		wake: make(chan struct{}, 1), readdress: make(chan struct{}, 1), done: make(chan struct{}),
+	}
+	r.stop, r.close = sync.OnceFunc(func() { close(r.done) }), sync.OnceValue(r.shutDown)
+	if r.links, err = cfg.links(r.timeout, coreCfg.Logger); err != nil {
+		return nil, err
+	}
+	r.mesh = peer.New(r.links, (*network)(r))
+	if err := r.allow(context.Background(), cfg.Members); err != nil {
+		return nil, err
+	}
+	if r.store, err = wal.Open(cfg.store()); err != nil {
+		return nil, err
+	}
+	if r.node, err = core.Open(coreCfg, r.store, m, (*network)(r), time.Now()); err != nil {
+		return nil, errors.Join(err, r.store.Close())
+	}
+
+	// Peers are heard only once the lock is released.
+	r.mu.Lock()
+	r.timer = time.AfterFunc(r.tick, func() { r.do(r.advanceOnTimer) })
+	err = r.connect(r.node.Addresses())
+	r.closing = err != nil
+	r.unlock()
+	if err != nil {
+		r.timer.Stop()
+		r.mesh.Close()
+		return nil, errors.Join(err, r.store.Close())
+	}
+	for range core.MaxJobs {
+		r.background.Go(r.work)
+	}
+	r.background.Go(r.keepConnected)
+	signal(r.wake)
+	return r, nil
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// do runs one event of the node.
+func (r *Replica) do(event func(now time.Time)) {
+	r.mu.Lock()
+	defer r.unlock()
+	if !r.closing {
+		event(time.Now())
+	}
+}
+
+func (r *Replica) advanceOnTimer(now time.Time) {
+	r.armed = time.Time{}
+	r.node.Advance(now)
+}
+
+// unlock releases mu and acts on whatever the node now needs.
+func (r *Replica) unlock() {
+	if r.node.Err() != nil {
+		r.stop()
+	} else if at := r.node.Deadline(); !at.Equal(r.armed) && !r.closing {
+		r.armed = at
+		r.timer.Reset(time.Until(at))
+	}
+	if serial := r.node.RosterSerial(); serial != r.serial {
+		r.serial = serial
+		signal(r.readdress)
+	}
+	more := r.node.HasJob()
+	r.mu.Unlock()
+	if more {
+		signal(r.wake)
+	}
+	r.mesh.Flush()
+}
+
+// work runs jobs of any kind. With one writer, the same goroutine syncs a record
+// and applies it; under load, it wakes another to apply while it syncs the next.
+func (r *Replica) work() {
+	for range r.wake {
+		r.mu.Lock()
+		if r.closing {
+			r.mu.Unlock()
+			signal(r.wake) // for the next worker
+			return
+		}
+		r.node.Advance(time.Now())
+		r.runJobs(func() bool { return !r.closing })
+		r.unlock()
+	}
+}
+
+// runJobs is called, and returns, with mu held.
+func (r *Replica) runJobs(more func() bool) {
+	for more() {
+		job := r.node.NextJob()
+		if job == nil {
+			return
+		}
+		r.unlock()
+		job.Run()
+		r.mu.Lock()
+		r.node.Finish(time.Now(), job)
+	}
+}
+
+// Propose copies record and has it applied exactly once, in call order, whoever
+// leads meanwhile. It waits while 16 MiB are unapplied. It fails with
+// ErrStaleBoot if boot is not the current one, or if the replica has stopped.
+func (r *Replica) Propose(boot Boot, record []byte) error {
+	wake, err := r.node.Queue.Push(boot, record)
+	if wake {
+		signal(r.wake)
+	}
+	return err
+}
+
+// ProposeAsLeader copies record and logs it if this member still leads in term.
+// It is never forwarded or resent, so it may be lost. It does not wait.
+func (r *Replica) ProposeAsLeader(term uint64, record []byte) {
+	r.do(func(time.Time) { r.node.ProposeAsLeader(term, record) })
+	signal(r.wake)
+}
+
+// ProposeIfSilent is ProposeAsLeader for a record that rests on LastContact(s)
+// being since. It is dropped if that has advanced. If it is not, the member in
+// s applies it, should it commit, before its Confirmed passes since.
+func (r *Replica) ProposeIfSilent(term uint64, s member.Slot, since time.Time, record []byte) {
+	r.do(func(now time.Time) {
+		if !r.node.LastContact(now, s).After(since) {
+			r.node.ProposeAsLeader(term, record)
+		}
+	})
+	signal(r.wake)
+}
+
+// Alone reports whether this is the only member, learners included. It turns
+// false before any other member can get an entry.
+func (r *Replica) Alone() bool { return r.node.Alone() }
+
+// Confirmed returns a time at which this member was certainly in touch with the
+// leader and up to date, or zero before the first. Whoever leads, now or later,
+// has a LastContact for this member that is no earlier.
+func (r *Replica) Confirmed() time.Time { return r.node.Confirmed() }
+
+// Renewed is signalled, with a capacity of one, when Confirmed advances.
+func (r *Replica) Renewed() <-chan struct{} { return r.node.Renewed() }
+
+// LastContact returns when the leader last heard from a working member in s, or
+// when its leadership began if that is later. Any other member answers the present.
+func (r *Replica) LastContact(s member.Slot) time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.node.LastContact(time.Now(), s)
+}
+
+// Status describes the ensemble as this member sees it.
+func (r *Replica) Status() Status {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.node.Status()
+}
+
+// Reconfigure replaces the list of members if it has the version ifVersion, or
+// if that is AnyVersion, and returns once the change is applied here. Joiners
+// are admitted, and leavers removed, afterwards. If ctx ends first, the change
+// may still happen.
+func (r *Replica) Reconfigure(ctx context.Context, members []member.Member, ifVersion uint64) error {
+	members, err := core.SortMembers(members)
+	if err != nil {
+		return err
+	}
+	if err := r.prepareFor(ctx, members); err != nil {
+		return fmt.Errorf("%w: %w", ErrBadMembers, err)
+	}
+	outcome := make(chan error, 1)
+	r.do(func(now time.Time) {
+		r.node.Reconfigure(now, members, ifVersion, func(err error) { outcome <- err })
+	})
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-r.done:
+		if len(outcome) > 0 {
+			return <-outcome // It may be the very change that removed this member.
+		}
+		return r.stopped()
+	}
+}
+
+// Transfer returns once the member in slot to is the leader.
+func (r *Replica) Transfer(ctx context.Context, to member.Slot) error {
+	for {
+		var err error
+		arrived := func() bool { s := r.node.Status(); return s.HasLeader && s.Leader == to }
+		r.do(func(now time.Time) {
+			if !arrived() {
+				err = r.node.Transfer(now, to)
+			}
+		})
+		if err != nil || r.await(r.tick, arrived) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-r.done:
+			return r.stopped()
+		default:
+		}
+	}
+}
+
+// await polls, with mu held, a condition that only rare operations wait for.
+func (r *Replica) await(limit time.Duration, condition func() bool) bool {
+	for deadline := time.Now().Add(limit); ; time.Sleep(time.Millisecond) {
+		r.mu.Lock()
+		ok := condition()
+		r.mu.Unlock()
+		if ok || time.Now().After(deadline) {
+			return ok
+		}
+	}
+}
+
+// Done is closed when the replica has stopped, by itself or by Close.
+func (r *Replica) Done() <-chan struct{} { return r.done }
+
+// Err returns why the replica stopped by itself, or nil. It must still be closed.
+func (r *Replica) Err() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.node.Err()
+}
+
+func (r *Replica) stopped() error {
+	if err := r.Err(); err != nil {
+		return err
+	}
+	return ErrClosed
+}
+
+// Close hands over leadership, takes a snapshot and releases the directory.
+// Records that are not applied when it returns may or may not have been logged.
+// It does not repeat an error that Err already had.
+func (r *Replica) Close() error { return r.close() }
+
+func (r *Replica) shutDown() error {
+	r.node.Queue.Stop(ErrClosed)
+	r.do(r.node.Leave)
+	r.await(r.timeout, func() bool { return !r.node.NeededForHandover() })
+
+	r.mu.Lock()
+	r.closing = true
+	r.timer.Stop()
+	earlier := r.node.Err()
+	r.unlock()
+	r.stop()
+	signal(r.wake)
+	r.background.Wait()
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	always := func() bool { return true }
+	r.runJobs(always)
+	r.node.Checkpoint()
+	r.runJobs(always)
+	if earlier != nil {
+		return r.store.Close()
+	}
+	return errors.Join(r.node.Err(), r.store.Close())
+}
