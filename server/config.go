@@ -36,6 +36,10 @@ type Config struct {
 	// MaxConnectionsPerAddress bounds those from one IP address. Unset, only
 	// MaxConnections applies.
 	MaxConnectionsPerAddress int
+	// MaxWatchBytes bounds the memory of one connection's watches, at about 200
+	// bytes and its path for each; all connections together may use 32 times as
+	// much. Unset, it is 64 MiB.
+	MaxWatchBytes int
 
 	// ReapInterval is how often empty containers and lapsed TTL nodes are
 	// removed. Unset, it is a minute.
@@ -103,6 +107,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.MinSessionTimeout = cmp.Or(c.MinSessionTimeout, min(4*time.Second, c.MaxSessionTimeout))
 	c.MaxRequestBytes = cmp.Or(c.MaxRequestBytes, defaultMaxRequestBytes)
 	c.MaxConnections = cmp.Or(c.MaxConnections, 60_000)
+	c.MaxWatchBytes = cmp.Or(c.MaxWatchBytes, 64<<20)
 	c.ReapInterval = cmp.Or(c.ReapInterval, time.Minute)
 	c.MaxReapsPerMinute = cmp.Or(c.MaxReapsPerMinute, 10_000)
 	if c.FourLetterWords == nil {
@@ -123,8 +128,8 @@ func (c *Config) check() error {
 		return fmt.Errorf("session timeouts from %v to %v make no range between 1ms and 24 days", c.MinSessionTimeout, c.MaxSessionTimeout)
 	case c.MaxRequestBytes < 1024 || c.MaxRequestBytes > maxMaxRequestBytes:
 		return fmt.Errorf("the request limit (jute.maxbuffer) is %d bytes, but must be from 1024 to %d", c.MaxRequestBytes, maxMaxRequestBytes)
-	case min(c.MaxConnections, c.MaxConnectionsPerAddress, c.MaxReapsPerMinute) < 0:
-		return errors.New("a limit on connections or reaping is negative")
+	case min(c.MaxConnections, c.MaxConnectionsPerAddress, c.MaxWatchBytes, c.MaxReapsPerMinute) < 0:
+		return errors.New("a limit on connections, watches or reaping is negative")
 	case min(c.ReapInterval, c.ReapUnusedAfter, c.ElectionTimeout) < 0:
 		return errors.New("a reaping interval or the election timeout is negative")
 	case c.SuperDigest != "" && !(znode.ACL{Scheme: znode.SchemeDigest, ID: c.SuperDigest}).Valid():

@@ -1,0 +1,120 @@
+package server
+
+import (
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/roost/roost/internal/sasl"
+	"github.com/roost/roost/internal/state"
+	"github.com/roost/roost/internal/wire"
+	"github.com/roost/roost/znode"
+)
+
+// A connection's identities go into the log with each burst of its writes, so
+// they are bounded. Past either limit, authentication fails.
+const (
+	maxIdentities    = 64
+	maxIdentityBytes = 1024
+)
+
+func (c *conn) auth(xid int32, d *wire.Decoder) error {
+	_, scheme, secret := d.Int(), d.Text(), d.Text()
+	if d.Failed() {
+		return c.respond(xid, znode.ErrMarshalling, nil)
+	}
+	if err := c.drain(); err != nil { // earlier requests are judged as they were sent
+		return err
+	}
+	var fault error
+	switch scheme {
+	case znode.SchemeIP: // every connection has that identity already
+	case znode.SchemeDigest:
+		fault = c.prove(znode.Identity{Scheme: znode.SchemeDigest, ID: znode.DigestID(secret)})
+	default:
+		fault = fmt.Errorf("it tried to authenticate with the unknown scheme %.32q", scheme)
+	}
+	if fault != nil {
+		return c.refuse(xid, 0, znode.ErrAuthFailed, nil, fault)
+	}
+	return c.respondAside(xid, 0, znode.OK, nil)
+}
+
+func (c *conn) sasl(xid int32, d *wire.Decoder) error {
+	token, null := d.Bytes(), wire.AppendBytes(nil, nil)
+	if d.Failed() {
+		return c.respond(xid, znode.ErrMarshalling, nil)
+	}
+	if len(c.srv.cfg.SASLUsers) == 0 {
+		return c.respondAside(xid, 0, znode.OK, null)
+	}
+	if err := c.drain(); err != nil {
+		return err
+	}
+	if c.exchange == nil {
+		c.exchange = sasl.NewExchange(c.srv.cfg.SASLUsers)
+	}
+	challenge, user, err := c.exchange.Step(token)
+	if err == nil && user != "" {
+		c.exchange = nil
+		err = c.prove(znode.Identity{Scheme: znode.SchemeSASL, ID: strings.Clone(user)})
+	}
+	if err != nil {
+		code := znode.ErrAuthFailed
+		if slices.Contains(c.srv.cfg.RequireAuth, znode.SchemeSASL) {
+			code = znode.ErrAuthRequired
+		}
+		return c.refuse(xid, 0, code, null, fmt.Errorf("SASL failed: %w", err))
+	}
+	return c.respondAside(xid, 0, znode.OK, wire.AppendBytes(nil, challenge))
+}
+
+// prove gives the connection an identity. The reader has drained.
+func (c *conn) prove(id znode.Identity) error {
+	if slices.Contains(c.caller.Identities, id) {
+		return nil
+	}
+	if len(c.caller.Identities) >= maxIdentities || len(id.ID) > maxIdentityBytes {
+		return errors.New("it has too many identities, or one that is too long")
+	}
+	c.srv.mu.RLock()
+	defer c.srv.mu.RUnlock()
+	c.addIdentity(id)
+	return nil
+}
+
+// addIdentity also works out all that follows from the connection's identities.
+func (c *conn) addIdentity(id znode.Identity) {
+	cfg := &c.srv.cfg
+	switch id.Scheme {
+	case znode.SchemeDigest:
+		c.admin = c.admin || subtle.ConstantTimeCompare([]byte(id.ID), []byte(cfg.SuperDigest)) == 1
+	case znode.SchemeSASL:
+		c.admin = c.admin || slices.Contains(cfg.SuperUsers, id.ID)
+	}
+	c.authenticated = c.authenticated || c.admin || len(cfg.RequireAuth) == 0 || slices.Contains(cfg.RequireAuth, id.Scheme)
+	c.caller = znode.Caller{Identities: append(c.caller.Identities, id), Super: c.admin || cfg.SkipACL}
+
+	rule := func(r state.Rules, holds bool) state.Rules {
+		if holds {
+			return r
+		}
+		return 0
+	}
+	c.sender.Identities = c.caller.Identities
+	c.sender.Rules = rule(state.RuleSuper, c.caller.Super) | rule(state.RuleNoTTL, cfg.DisableTTL) |
+		rule(state.RuleEnforceQuota, cfg.EnforceQuota) | rule(state.RuleSASL, cfg.SASLUsers != nil)
+}
+
+func (c *conn) whoAmI() []byte {
+	body := wire.AppendInt(nil, len(c.caller.Identities))
+	for _, id := range c.caller.Identities {
+		if id.Scheme == znode.SchemeDigest {
+			id.ID, _, _ = strings.Cut(id.ID, ":")
+		}
+		body = wire.AppendString(wire.AppendString(body, id.Scheme), id.ID)
+	}
+	return body
+}

@@ -1,0 +1,143 @@
+package server
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/roost/roost/internal/wire"
+)
+
+// bufferSize is how much is read from a socket at once, in bytes.
+const bufferSize = 64 << 10
+
+// buffer is lent to a connection only while it has bytes in hand, so that an
+// idle one costs little.
+type buffer struct {
+	b    []byte
+	refs []reference // used for output only
+}
+
+var buffers = sync.Pool{New: func() any { return &buffer{b: make([]byte, 0, bufferSize)} }}
+
+func borrowBuffer() *buffer { return buffers.Get().(*buffer) }
+
+func (b *buffer) release() {
+	if cap(b.b) <= 4*bufferSize {
+		b.b, b.refs = b.b[:0], nil
+		buffers.Put(b)
+	}
+}
+
+// inbox holds the bytes that have been read and are not yet a whole frame.
+type inbox struct {
+	buf   *buffer
+	spare []byte // the start of a frame, kept while buf is lent elsewhere
+}
+
+// space returns where to read to. It grows with what has arrived, never with
+// what a frame claims.
+func (in *inbox) space() []byte {
+	if in.buf == nil {
+		in.buf = borrowBuffer()
+		in.buf.b, in.spare = append(in.buf.b, in.spare...), nil
+	}
+	b := in.buf.b
+	if len(b) == cap(b) {
+		b = slices.Grow(b, len(b))
+		in.buf.b = b
+	}
+	return b[len(b):cap(b)]
+}
+
+func (in *inbox) isEmpty() bool { return len(in.buf.b) == 0 }
+
+// rest gives the buffer up before a wait, unless it holds much.
+func (in *inbox) rest() {
+	if b := in.buf.b; len(b) <= bufferSize/16 {
+		in.spare = append([]byte(nil), b...)
+		in.release()
+	}
+}
+
+func (in *inbox) release() {
+	if in.buf != nil {
+		in.buf.release()
+		in.buf = nil
+	}
+}
+
+// pump reads and handles requests until the connection ends.
+func (c *conn) pump() error {
+	if c.direct != nil {
+		return c.direct.pump(c)
+	}
+	for {
+		n, err := c.socket.Read(c.in.space())
+		if n > 0 {
+			if err := c.arrived(n); err != nil {
+				return err
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// arrived handles the frames that are whole, now that n more bytes are in the
+// inbox. However many they are, they cost one proposal and one write.
+func (c *conn) arrived(n int) error {
+	all := c.in.buf.b[:len(c.in.buf.b)+n]
+	c.latest.arrived = c.srv.now()
+	if c.session != nil {
+		c.session.heardAt(c.latest.arrived)
+	}
+	rest, err := c.handleFrames(all)
+	if err == nil {
+		err = c.yield()
+	}
+	if len(rest) < len(all) {
+		copy(all, rest)
+	}
+	c.in.buf.b = all[:len(rest)]
+	return err
+}
+
+func (c *conn) handleFrames(b []byte) (rest []byte, err error) {
+	for len(b) >= wire.LengthSize {
+		size, limit := int64(int32(binary.BigEndian.Uint32(b))), c.srv.cfg.MaxRequestBytes
+		if c.sender.Session == 0 {
+			if word := words[string(b[:wire.LengthSize])]; word != nil {
+				return nil, c.answerWord(string(b[:wire.LengthSize]), word)
+			}
+			limit = maxHandshakeBytes
+		}
+		if size < 0 || size > int64(limit) {
+			return nil, c.finish(c.badLength(b[:wire.LengthSize], size))
+		}
+		end := wire.LengthSize + int(size)
+		if end > len(b) {
+			break
+		}
+		c.received++
+		if c.sender.Session == 0 {
+			err = c.handshake(b[wire.LengthSize:end])
+		} else {
+			err = c.handle(b[:end])
+		}
+		if err != nil {
+			return nil, err
+		}
+		b = b[end:]
+	}
+	return b, nil
+}
+
+func (c *conn) badLength(start []byte, size int64) error {
+	if c.sender.Session == 0 {
+		return fmt.Errorf("it began with %q, which is neither ZooKeeper's handshake nor a four-letter word", start)
+	}
+	return fmt.Errorf("it sent a request of %d bytes, and the limit is %d (jute.maxbuffer)", size, c.srv.cfg.MaxRequestBytes)
+}
