@@ -28,6 +28,7 @@ import (
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/replica"
 	"github.com/roost/roost/internal/state"
+	"github.com/roost/roost/internal/wal"
 	"github.com/roost/roost/watch"
 )
 
@@ -65,7 +66,16 @@ type Server struct {
 // Start opens the data directory and listens for clients. A server that runs
 // alone is serving when Start returns; a member of an ensemble serves once it has
 // a quorum (see Ready).
-func Start(cfg Config) (*Server, error) {
+func Start(cfg Config) (*Server, error) { return start(cfg, surroundings{listen: listen}) }
+
+// surroundings are what tests replace. Unset, the disk and the peers are real.
+type surroundings struct {
+	listen   func(ctx context.Context, addr string) (net.Listener, error)
+	disk     wal.FS
+	dialPeer func(ctx context.Context, addr string) (net.Conn, error)
+}
+
+func start(cfg Config, around surroundings) (*Server, error) {
 	cfg, err := cfg.withDefaults()
 	if err != nil {
 		return nil, err
@@ -80,13 +90,14 @@ func Start(cfg Config) (*Server, error) {
 	s := &Server{cfg: cfg, started: time.Now(), state: state.New(), ready: make(chan struct{}), done: make(chan struct{})}
 	s.noisy.logger = cfg.Logger
 	s.closing, s.stop = context.WithCancel(context.Background())
-	if s.listener, err = listen(s.closing, cfg.Listen); err != nil {
+	if s.listener, err = around.listen(s.closing, cfg.Listen); err != nil {
 		return nil, err
 	}
 	s.replica, err = replica.Open(replica.Config{
 		Dir: cfg.DataDir, LogDir: cfg.LogDir, Level: state.Level, Logger: cfg.Logger,
 		Slot: member.Slot(cfg.ID), Members: members, Bootstrap: cfg.Bootstrap,
 		Secret: cfg.PeerSecret, ListenOnAllIPs: cfg.ListenOnAllIPs, Tick: tick, ElectionTicks: int((cfg.ElectionTimeout + tick - 1) / tick),
+		FS: around.disk, DialPeer: around.dialPeer,
 	}, &machine{Server: s})
 	if err != nil {
 		return nil, errors.Join(err, s.listener.Close())
