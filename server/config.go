@@ -81,6 +81,9 @@ type Config struct {
 	// PeerSecret authenticates members to each other. Unset, all must be on
 	// loopback and run as one user.
 	PeerSecret []byte
+	// PeerListen is where to listen for peers, if the address that they dial is
+	// that of a proxy or a port mapping. Unset, it is the one in Members.
+	PeerListen string
 	// ListenOnAllIPs accepts peers on every interface, not only on this member's
 	// own address.
 	ListenOnAllIPs bool

@@ -133,57 +133,60 @@ func (s *Server) expireSessions() {
 		if boot == nil || age > shakyLease {
 			return
 		}
-		var ours, theirs []byte
-		for _, t := range s.overdue(now, status.Role == replica.Leader) {
-			if t.conn != nil {
-				t.conn.abort(nil) // an answer to a late ping would tell the client that all is well
+		for slot, due := range s.overdue(now, status.Role == replica.Leader) {
+			for _, c := range due.conns {
+				c.abort(nil) // an answer to a late ping would tell the client that all is well
 			}
-			if t.member == s.cfg.ID {
-				ours = state.AppendExpire(ours, t.id, t.generation)
-			} else {
-				theirs = state.AppendExpire(theirs, t.id, t.generation)
+			// If a proposal is lost, its sessions come due again.
+			switch {
+			case due.records == nil:
+			case slot == s.cfg.ID:
+				_ = s.replica.Propose(*boot, due.records)
+			default: // void if the member has been heard from since, or we were deposed
+				s.replica.ProposeIfSilent(term, member.Slot(slot), due.contact, due.records)
 			}
-		}
-		if theirs != nil {
-			s.replica.ProposeAsLeader(term, theirs) // void if we were deposed: the member may have reached the new leader
-		}
-		if ours != nil {
-			_ = s.replica.Propose(*boot, ours) // if it fails, the sessions come due again
 		}
 	})
 }
 
-type expiry struct {
-	id                 session.ID
-	generation, member uint32
-	conn               *conn
+// expiries are the overdue sessions of one member.
+type expiries struct {
+	contact time.Time // when the leader last heard from that member
+	records []byte
+	conns   []*conn
 }
 
-// overdue returns the sessions that this member should expire now.
-func (s *Server) overdue(now time.Duration, leading bool) (due []expiry) {
+// overdue returns, by member, the sessions that this one should expire now.
+func (s *Server) overdue(now time.Duration, leading bool) map[uint32]*expiries {
 	tr := &s.sessions
 	tr.mu.Lock()
 	defer tr.mu.Unlock()
+	byMember := map[uint32]*expiries{}
 	for _, id := range tr.deadlines.Due(now) {
 		t := tr.byID[id]
+		due := byMember[t.Member]
+		if due == nil {
+			due = &expiries{contact: s.replica.LastContact(member.Slot(t.Member))}
+			byMember[t.Member] = due
+		}
+		stalled := t.conn != nil && t.conn.stalled.Load() // read first: a reader sets heard before it clears this
 		heard := max(t.lastHeard(), tr.pardoned)
-		switch {
-		case t.Member == s.cfg.ID:
-			if t.conn != nil && t.conn.stalled.Load() {
-				heard = now
-			}
-		case leading:
-			heard = max(heard, s.replica.LastContact(member.Slot(t.Member)).Sub(s.started)) + contactSlack
-		default:
+		switch ours := t.Member == s.cfg.ID; {
+		case stalled, !ours && !leading:
 			heard = now
+		case !ours:
+			heard = max(heard, due.contact.Sub(s.started)) + contactSlack
 		}
 		next := heard + t.Timeout
 		if t.expiring = next <= now; t.expiring {
-			due, next = append(due, expiry{id, t.Generation, t.Member, t.conn}), now+pauseLimit
+			due.records, next = state.AppendExpire(due.records, id, t.Generation), now+pauseLimit
+			if t.conn != nil {
+				due.conns = append(due.conns, t.conn)
+			}
 		}
 		tr.deadlines.Set(id, next)
 	}
-	return due
+	return byMember
 }
 
 // ExpireSession ends a session as if its client had gone silent, and returns once
