@@ -139,7 +139,7 @@ func FuzzConnection(f *testing.F) {
 		for _, send := range []func(peer){func(p peer) { _, _ = p.Write(b) }, func(p peer) { p.must(ping) }} {
 			socket, err := s.Dial(t.Context())
 			require.NoError(t, err)
-			c, err := rawzk.Handshake(socket, wire.ConnectRequest{})
+			c, err := rawzk.Handshake(socket, wire.ConnectRequest{}, patientSession)
 			send(adopt(t, c, err))
 		}
 	})

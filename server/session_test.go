@@ -84,10 +84,8 @@ func inVirtualTime(t *testing.T, cfg Config, f func(t *testing.T, s *Server, dia
 		f(t, s, func(timeout time.Duration) peer {
 			socket, err := s.Dial(t.Context())
 			require.NoError(t, err)
-			c, err := rawzk.Handshake(socket, wire.ConnectRequest{Timeout: int32(timeout.Milliseconds())})
-			p := adopt(t, c, err)
-			p.Patience = time.Hour
-			return p
+			c, err := rawzk.Handshake(socket, wire.ConnectRequest{Timeout: int32(timeout.Milliseconds())}, time.Hour)
+			return adopt(t, c, err)
 		})
 	})
 }

@@ -62,10 +62,15 @@ func ConnectWithin(addr string, hello wire.ConnectRequest, patience time.Duratio
 	if err != nil {
 		return nil, err
 	}
+	return Handshake(socket, hello, patience)
+}
+
+// Handshake is ConnectWithin over a socket that is already open.
+func Handshake(socket net.Conn, hello wire.ConnectRequest, patience time.Duration) (*Conn, error) {
 	c := &Conn{Conn: socket, LastZxid: hello.LastZxid, Patience: patience, in: bufio.NewReader(socket)}
 	if err := c.handshake(&hello); err != nil {
 		socket.Close()
-		return nil, fmt.Errorf("handshake with %s: %w", addr, err)
+		return nil, fmt.Errorf("handshake with %s: %w", socket.RemoteAddr(), err)
 	}
 	return c, nil
 }
