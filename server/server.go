@@ -102,7 +102,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.listener.Close())
 	}
-	if s.replica.Alone() {
+	if max(len(members), len(s.replica.Status().Membership.Members)) <= 1 {
 		select {
 		case <-s.ready:
 		case <-s.replica.Done():
