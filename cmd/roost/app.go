@@ -6,9 +6,10 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/roost/roost/client"
 )
 
 // The headings under which help lists the commands.
@@ -25,9 +26,10 @@ const (
 // that talks to a server.
 func clientFlags(own ...cli.Flag) []cli.Flag {
 	return append(own,
-		&cli.StringFlag{Name: "server", EnvVars: []string{"ROOST_SERVER"}, Value: "127.0.0.1:2181", Usage: "where to connect: `HOST:PORT`[,HOST:PORT...][/chroot]"},
+		&cli.StringFlag{Name: "server", EnvVars: []string{"ROOST_SERVER"}, Value: client.DefaultServers, Usage: "where to connect: `HOST:PORT`[,HOST:PORT...][/chroot]"},
 		&cli.StringFlag{Name: "auth", EnvVars: []string{"ROOST_AUTH"}, Usage: "digest credentials, as `USER:PASSWORD`"},
-		&cli.DurationFlag{Name: "session-timeout", EnvVars: []string{"ROOST_SESSION_TIMEOUT"}, Value: 10 * time.Second, Usage: "the `DURATION` for which a session outlasts its connection"},
+		&cli.DurationFlag{Name: "session-timeout", EnvVars: []string{"ROOST_SESSION_TIMEOUT"}, Value: client.DefaultSessionTimeout, Usage: "let the session expire after `DURATION` of silence"},
+		&cli.DurationFlag{Name: "connect-timeout", EnvVars: []string{"ROOST_CONNECT_TIMEOUT"}, DefaultText: "3s a server, at most 9s", Usage: "give up on the servers after `DURATION`"},
 		jsonFlag(),
 	)
 }
@@ -45,6 +47,8 @@ type call struct {
 	args    []string // as many as the command's ArgsUsage allows
 	program []string // what follows "--", if ArgsUsage ends in programUsage
 	out     *output
+
+	fallbackAuth string // credentials to use if there is no --auth
 }
 
 // programUsage ends the ArgsUsage of a command that can run a program.
@@ -85,6 +89,9 @@ func action(do func(*call) error) cli.ActionFunc {
 // run carries out a command line, given without the program's name.
 func run(ctx context.Context, args []string) error {
 	root := rootCommand()
+	if len(args) > 0 && args[0] == completeCommandName {
+		return complete(ctx, root, args[1:])
+	}
 	line := parseLine(root, args)
 	err := line.check()
 	switch {
@@ -92,21 +99,26 @@ func run(ctx context.Context, args []string) error {
 	case line.wantsHelp():
 		showHelp(os.Stdout, line)
 	default:
-		line.command.HideHelp = true // or an argument "h" would be taken for a subcommand
-		line.command.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return flagError(line.command, err) }
-		app := &cli.App{
-			Name:                      root.Name,
-			Commands:                  root.Subcommands,
-			HideHelp:                  true,
-			DisableSliceFlagSeparator: true,
-			ExitErrHandler:            func(*cli.Context, error) {}, // main exits
-		}
-		err = app.RunContext(ctx, line.ordered())
+		err = line.execute(ctx, root)
 	}
 	if exitCode(err) == exitUsage {
 		return fmt.Errorf("%w\nUsage: %s\nRun '%s --help' for more.", err, line.usage(), line.name()) //nolint:revive,staticcheck // Whole sentences, for a person.
 	}
 	return err
+}
+
+// execute has urfave/cli read the flags and run the command.
+func (l *line) execute(ctx context.Context, root *cli.Command) error {
+	l.command.HideHelp = true // or an argument "h" would be taken for a subcommand
+	l.command.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return flagError(l.command, err) }
+	app := &cli.App{
+		Name:                      root.Name,
+		Commands:                  root.Subcommands,
+		HideHelp:                  true,
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {}, // main exits
+	}
+	return app.RunContext(ctx, l.ordered())
 }
 
 func rootCommand() *cli.Command {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"syscall"
 
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/supervise"
 	"github.com/roost/roost/internal/terminal"
 	"github.com/roost/roost/znode"
 )
@@ -23,6 +25,8 @@ const (
 	exitNotAcquired = 75
 	exitLockLost    = 76
 	exitDenied      = 77
+	exitCannotRun   = 126
+	exitNoCommand   = 127
 	exitSignal      = 128 // plus the signal's number
 )
 
@@ -42,10 +46,10 @@ func failf(code int, format string, args ...any) error {
 // usagef reports a mistake in the command line.
 func usagef(format string, args ...any) error { return failf(exitUsage, format, args...) }
 
-// exitStatus ends the process with that code and no message.
-type exitStatus int
+// programFailed ends the process as CMD ended, with no message.
+type programFailed supervise.Result
 
-func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+func (p programFailed) Error() string { return fmt.Sprint("exit status ", p.Status) }
 
 // causes gives the exit code of an error that chose none. The first match wins.
 var causes = []struct {
@@ -61,7 +65,14 @@ var causes = []struct {
 	{znode.ErrNoAuth, exitDenied},
 	{znode.ErrAuthFailed, exitDenied},
 	{znode.ErrAuthRequired, exitDenied},
-	{znode.ErrSessionExpired, exitUnreachable},
+	{client.ErrInvalidConfig, exitUsage},
+	{client.ErrInvalidArgument, exitUsage},
+	{client.ErrUnreachable, exitUnreachable},
+	{client.ErrSessionLost, exitUnreachable},
+	{client.ErrTooLarge, exitFailure},
+	{client.ErrUnknownOutcome, exitUnreachable},
+	{supervise.ErrCannotRun, exitCannotRun},
+	{supervise.ErrNotFound, exitNoCommand},
 }
 
 func exitCode(err error) int {
@@ -81,8 +92,8 @@ func exitCode(err error) int {
 
 // report prints what went wrong, if anything, and returns the exit code.
 func report(ctx context.Context, w io.Writer, err error) int {
-	if status, ok := errors.AsType[exitStatus](err); ok {
-		return int(status)
+	if program, ok := errors.AsType[programFailed](err); ok {
+		return program.Status
 	}
 	if stop, ok := errors.AsType[interrupted](context.Cause(ctx)); ok && (errors.Is(err, context.Canceled) || errors.Is(err, stop)) {
 		return exitSignal + int(stop.signal)

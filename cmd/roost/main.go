@@ -3,11 +3,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/roost/roost/internal/supervise"
 )
 
 // commands returns every command, in the order that help lists them.
@@ -16,20 +19,30 @@ func commands() []*cli.Command {
 		// Server
 
 		// Tree
+		lsCommand(), treeCommand(), getCommand(), statCommand(), createCommand(), setCommand(), rmCommand(),
+		watchCommand(), aclCommand(), exportCommand(), importCommand(),
 
 		// Operations
 
 		// Other
-		versionCommand(),
+		completionCommand(), versionCommand(),
 	}
 }
 
 func main() {
+	supervise.Guard()
+
 	// Unhandled, a closed pipe would end the process with its session still open.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	ctx := untilInterrupted()
-	os.Exit(report(ctx, os.Stderr, run(ctx, os.Args[1:])))
+	err := run(ctx, os.Args[1:])
+	code := report(ctx, os.Stderr, err)
+	if code == exitSignal+int(syscall.SIGINT) {
+		program, _ := errors.AsType[programFailed](err)
+		supervise.Interrupt(program.CtrlC)
+	}
+	os.Exit(code)
 }
 
 // interrupted is the cause of a context that a signal ended.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"syscall"
@@ -79,8 +80,36 @@ func (o *output) note(format string, args ...any) {
 	fmt.Fprintln(o.stderr, "roost:", terminal.Line(fmt.Sprintf(format, args...)))
 }
 
+// hint is a note that only a person at a terminal needs.
+func (o *output) hint(format string, args ...any) {
+	if isTerminal(o.stderr) {
+		o.note(format, args...)
+	}
+}
+
+// progress shows a count, through a format with one %d, to a person at a terminal.
+func (o *output) progress(format string) *terminal.Progress {
+	if !isTerminal(o.stderr) {
+		return terminal.ShowProgress(io.Discard, format)
+	}
+	return terminal.ShowProgress(o.stderr, "roost: "+format)
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
 func (o *output) flush() error {
-	err := o.stdout.Flush()
+	_ = o.stdout.Flush() // failure reports it
+	return o.failure()
+}
+
+// failure reports whether any output has been lost so far.
+func (o *output) failure() error {
+	_, err := o.stdout.Write(nil) // a bufio.Writer keeps its first error
 	if errors.Is(err, syscall.EPIPE) {
 		return errOutputClosed
 	}

@@ -43,6 +43,9 @@ func ShowProgress(w io.Writer, format string) *Progress {
 // Add raises the count. Any goroutine may call it.
 func (p *Progress) Add(n int) { p.count.Add(int64(n)) }
 
+// Set replaces the count.
+func (p *Progress) Set(n int) { p.count.Store(int64(n)) }
+
 // Close wipes the line.
 func (p *Progress) Close() {
 	close(p.stop)

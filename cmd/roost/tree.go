@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/subtree"
+	"github.com/roost/roost/znode"
+)
+
+func treeCommand() *cli.Command {
+	return &cli.Command{
+		Name:               "tree",
+		Category:           categoryTree,
+		Usage:              "show everything under a node",
+		Description:        "With --json it prints an array of full paths, in the same order.",
+		ArgsUsage:          "PATH",
+		Flags:              clientFlags(),
+		CustomHelpTemplate: examples("roost tree /", "roost tree /services --json | jq length"),
+		Action:             sessionAction(showTree),
+	}
+}
+
+func showTree(ctx context.Context, c *call, cl *client.Client, path string) error {
+	progress := c.out.progress("listed %d nodes")
+	root, err := subtree.List(ctx, cl, path, progress.Add)
+	progress.Close()
+	if err != nil {
+		return err
+	}
+
+	var paths, denied []string
+	// indent is shared down the recursion: a copy for each level would make a
+	// deep tree cost the square of its depth in memory.
+	var show func(node *subtree.Node, label string, indent []byte)
+	show = func(node *subtree.Node, label string, indent []byte) {
+		if node.Denied {
+			denied = append(denied, node.Path)
+		}
+		if c.Bool("json") {
+			paths = append(paths, node.Path)
+		} else {
+			c.out.line(label)
+		}
+		for i, child := range node.Children {
+			branch, below := "├── ", "│   "
+			if i == len(node.Children)-1 {
+				branch, below = "└── ", "    "
+			}
+			_, name := znode.Split(child.Path)
+			show(child, string(indent)+branch+name, append(indent, below...))
+		}
+	}
+	show(root, path, nil)
+	if c.Bool("json") {
+		c.out.json(paths)
+	}
+	if len(denied) > 0 {
+		return failf(exitDenied, "permission denied for the children of %s, starting with %s", plural(len(denied), "node"), denied[0])
+	}
+	return nil
+}

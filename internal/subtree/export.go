@@ -1,0 +1,163 @@
+// Package subtree lists, exports and imports a node with everything below it.
+// It pipelines reads and batches writes, so that size costs few round trips.
+package subtree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/aclspec"
+	"github.com/roost/roost/internal/fanout"
+	"github.com/roost/roost/znode"
+)
+
+// readBatch is how many nodes are read at once, and so held in memory.
+const readBatch = 512
+
+// errSkip leaves a node out of a walk, with all below it.
+var errSkip = errors.New("skip this node")
+
+// walk goes down from root a level at a time, siblings sorted. read runs for
+// many nodes at once and names their children; visit gets its results in order.
+// A node that is removed meanwhile is left out.
+func walk[T any](root string, read func(path string) (T, []string, error), visit func(T) error) error {
+	type result struct {
+		value    T
+		children []string
+		found    bool
+	}
+	for queue := []string{root}; len(queue) > 0; {
+		batch := queue[:min(len(queue), readBatch)]
+		results := make([]result, len(batch))
+		err := fanout.Each(len(batch), func(i int) error {
+			value, children, err := read(batch[i])
+			results[i] = result{value, children, err == nil}
+			if errors.Is(err, errSkip) || errors.Is(err, znode.ErrNoNode) && batch[i] != root {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		queue = queue[len(batch):]
+		for i, r := range results {
+			if !r.found {
+				continue
+			}
+			if err := visit(r.value); err != nil {
+				return err
+			}
+			slices.Sort(r.children)
+			for _, name := range r.children {
+				queue = append(queue, znode.Join(batch[i], name))
+			}
+		}
+	}
+	return nil
+}
+
+// Node is a node's place in a listing.
+type Node struct {
+	Path     string
+	Children []*Node // sorted
+	Denied   bool    // its ACL hides its children
+}
+
+// List returns the names under root, calling progress for each node.
+func List(ctx context.Context, tree client.Tree, root string, progress func(nodes int)) (*Node, error) {
+	nodes := map[string]*Node{}
+	err := walk(root, func(path string) (*Node, []string, error) {
+		children, _, err := tree.Children(ctx, path)
+		if errors.Is(err, znode.ErrNoAuth) && path != root {
+			return &Node{Path: path, Denied: true}, nil, nil
+		}
+		return &Node{Path: path}, children, err
+	}, func(node *Node) error {
+		if parent, _ := znode.Split(node.Path); node.Path != root {
+			nodes[parent].Children = append(nodes[parent].Children, node)
+		}
+		nodes[node.Path] = node
+		progress(1)
+		return nil
+	})
+	return nodes[root], err
+}
+
+// ErrHiddenACL means that the server masked an ACL's password hashes, as it does
+// for a reader without the admin permission.
+var ErrHiddenACL = errors.New("its ACL is shown in full only to those with the admin permission")
+
+// ExportOptions narrow an export.
+type ExportOptions struct {
+	NoACL bool
+	Skip  string // a path to leave out, with all below it
+}
+
+// Export hands emit the records of root's subtree, without its ephemeral nodes.
+// It is no snapshot: each node is as it was when it was read.
+func Export(ctx context.Context, tree client.Tree, root string, options ExportOptions, emit func(Record) error) error {
+	e := exporter{tree, root, options}
+	err := walk(root, func(path string) (Record, []string, error) { return e.read(ctx, path) }, func(r Record) error {
+		if r.Path == "/" { // only now, so that a bad root gives no output
+			if err := emit(Record{Format: formatName, Version: formatVersion}); err != nil {
+				return err
+			}
+		}
+		return emit(r)
+	})
+	if err != nil {
+		return err
+	}
+	return emit(Record{End: true})
+}
+
+type exporter struct {
+	tree client.Tree
+	root string
+	ExportOptions
+}
+
+func (e exporter) read(ctx context.Context, path string) (r Record, children []string, err error) {
+	if path == e.Skip && path != e.root {
+		return r, nil, errSkip
+	}
+	data, stat, err := e.tree.Get(ctx, path)
+	switch {
+	case err != nil:
+		return r, nil, err
+	case stat.EphemeralOwner != 0 && path == e.root:
+		return r, nil, fmt.Errorf("%s is ephemeral, and ephemeral nodes are not exported", path)
+	case stat.EphemeralOwner != 0:
+		return r, nil, errSkip
+	}
+	r = Record{Path: rebase(path, e.root, "/"), Data: NewData(data)}
+	if !e.NoACL {
+		acl, _, err := e.tree.ACL(ctx, path)
+		if err != nil {
+			return r, nil, err
+		}
+		for _, entry := range acl {
+			if entry.Scheme == znode.SchemeDigest && strings.HasSuffix(entry.ID, ":x") {
+				return r, nil, fmt.Errorf("%s: %w", path, ErrHiddenACL)
+			}
+			r.ACL = append(r.ACL, aclspec.Format(entry))
+		}
+	}
+	if stat.NumChildren > 0 {
+		children, _, err = e.tree.Children(ctx, path)
+	}
+	return r, children, err
+}
+
+// rebase moves a path from under one root to under another.
+func rebase(path, from, to string) string {
+	if path == from {
+		return to
+	}
+	return znode.Join(to, strings.TrimPrefix(path[len(from):], "/"))
+}

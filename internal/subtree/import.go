@@ -1,0 +1,194 @@
+package subtree
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/fanout"
+	"github.com/roost/roost/znode"
+)
+
+// A transaction ends at either bound, well inside a server's request limit.
+const (
+	batchNodes = 1000
+	batchBytes = 256 << 10
+)
+
+// ErrDiffers means that a node to import exists, with other contents.
+var ErrDiffers = errors.New("already exists, with other data or another ACL")
+
+// ImportOptions say how to import.
+type ImportOptions struct {
+	// Overwrite changes the nodes that differ, instead of failing.
+	Overwrite bool
+	// DigestID is an identity that the session has proved. A new node whose ACL
+	// would keep us from making its children admits it until they are made.
+	DigestID string
+	// Progress is told of every node dealt with, from any goroutine.
+	Progress func(nodes int)
+}
+
+// Summary counts what became of the nodes of an import.
+type Summary struct {
+	Created   int `json:"created"`
+	Updated   int `json:"updated"`
+	Unchanged int `json:"unchanged"`
+}
+
+// task is what an import must do to one node.
+type task struct {
+	Entry // with its path on the server
+
+	exists, hasNewChild bool
+	stat                znode.Stat
+	setData, setACL     bool
+}
+
+// Import makes entries, as Read returns them, under root, and root's parents if
+// they are missing. It looks for conflicts before it writes anything, and leaves
+// matching nodes alone, so an import that was cut short can be run again.
+func Import(ctx context.Context, tree client.Tree, root string, entries []Entry, options ImportOptions) (Summary, error) {
+	im := importer{tree, options}
+	tasks, err := im.plan(ctx, root, entries)
+	if err != nil {
+		return Summary{}, err
+	}
+	var summary Summary
+	for _, t := range tasks {
+		switch {
+		case !t.exists:
+			summary.Created++
+		case t.setData || t.setACL:
+			summary.Updated++
+		default:
+			summary.Unchanged++
+		}
+	}
+	if err := im.create(ctx, tasks); err != nil {
+		return Summary{}, err
+	}
+	tasks = slices.DeleteFunc(tasks, func(t *task) bool { return !t.setData && !t.setACL })
+	return summary, fanout.Each(len(tasks), func(i int) error { return im.update(ctx, tasks[i]) })
+}
+
+type importer struct {
+	tree client.Tree
+	ImportOptions
+}
+
+// plan compares the entries with the nodes that exist.
+func (im importer) plan(ctx context.Context, root string, entries []Entry) ([]*task, error) {
+	tasks := make([]*task, len(entries))
+	byPath := make(map[string]*task, len(entries))
+	children := map[string][]string{}
+	for i, entry := range entries {
+		entry.Path = rebase(entry.Path, "/", root)
+		tasks[i] = &task{Entry: entry}
+		byPath[entry.Path] = tasks[i]
+		if parent, name := znode.Split(entry.Path); i > 0 {
+			children[parent] = append(children[parent], name)
+		}
+	}
+	err := walk(root, func(path string) (*task, []string, error) {
+		return byPath[path], children[path], im.compare(ctx, byPath[path])
+	}, func(t *task) error {
+		if (t.setData || t.setACL) && !im.Overwrite {
+			return fmt.Errorf("%s %w", t.Path, ErrDiffers)
+		}
+		im.Progress(1)
+		return nil
+	})
+	for _, t := range tasks[1:] {
+		if parent, _ := znode.Split(t.Path); !t.exists {
+			byPath[parent].hasNewChild = true
+		}
+	}
+	return tasks, err
+}
+
+func (im importer) compare(ctx context.Context, t *task) error {
+	data, stat, err := im.tree.Get(ctx, t.Path)
+	switch {
+	case errors.Is(err, znode.ErrNoNode):
+		return errSkip
+	case err != nil:
+		return err
+	case stat.EphemeralOwner != 0:
+		return fmt.Errorf("%s: %w, and is ephemeral", t.Path, znode.ErrNodeExists)
+	}
+	t.exists, t.stat, t.setData = true, stat, !bytes.Equal(data, t.Data)
+	if t.ACL == nil {
+		return nil
+	}
+	acl, _, err := im.tree.ACL(ctx, t.Path)
+	t.setACL = !slices.Equal(acl, t.ACL)
+	return err
+}
+
+// create makes the missing nodes, in order.
+func (im importer) create(ctx context.Context, tasks []*task) error {
+	var batch []client.Op
+	size := 0
+	commit := func() (err error) {
+		if len(batch) > 0 {
+			if _, err = im.tree.Multi(ctx, batch...); err == nil {
+				im.Progress(len(batch))
+			}
+		}
+		batch, size = batch[:0], 0
+		return err
+	}
+	for i, t := range tasks {
+		if t.exists {
+			continue
+		}
+		options, nodeSize := client.CreateOptions{ACL: im.firstACL(t)}, len(t.Path)+len(t.Data)
+		for _, entry := range options.ACL {
+			nodeSize += 12 + len(entry.Scheme) + len(entry.ID)
+		}
+		if len(batch) == batchNodes || size+nodeSize > batchBytes {
+			if err := commit(); err != nil {
+				return err
+			}
+		}
+		if i > 0 && nodeSize <= batchBytes {
+			batch, size = append(batch, client.CreateOp(t.Path, t.Data, options)), size+nodeSize
+			continue
+		}
+		// The root may need parents, and the largest nodes fit only in a plain create.
+		if i == 0 {
+			options.Parents = client.PersistentParents
+		}
+		if _, err := im.tree.Create(ctx, t.Path, t.Data, options); err != nil {
+			return err
+		}
+		im.Progress(1)
+	}
+	return commit()
+}
+
+// firstACL returns the ACL to make a node with, and notes if it is not the last.
+func (im importer) firstACL(t *task) []znode.ACL {
+	us := znode.Caller{Identities: []znode.Identity{{Scheme: znode.SchemeDigest, ID: im.DigestID}}}
+	if t.ACL == nil || !t.hasNewChild || us.May(znode.PermCreate, t.ACL) {
+		return t.ACL
+	}
+	t.setACL = true
+	const needed = znode.PermCreate | znode.PermAdmin | znode.PermRead // Read is for running again
+	return append(slices.Clone(t.ACL), znode.ACL{Perms: needed, Scheme: znode.SchemeDigest, ID: im.DigestID})
+}
+
+// update changes a node, unless someone else has since it was compared.
+func (im importer) update(ctx context.Context, t *task) (err error) {
+	if t.setData {
+		_, err = im.tree.Set(ctx, t.Path, t.Data, t.stat.Version)
+	}
+	if t.setACL && err == nil {
+		_, err = im.tree.SetACL(ctx, t.Path, t.ACL, t.stat.Aversion)
+	}
+	return err
+}
