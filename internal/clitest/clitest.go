@@ -26,7 +26,7 @@ import (
 const patience = 30 * time.Second
 
 // Target is the command to test and the server to test it on. The server must
-// grant sessions of 2 to 40 s, and allow TTL nodes.
+// grant sessions of 2 to 40 s, allow TTL nodes, and reap them within a second.
 type Target struct {
 	Roost  string // the executable
 	Server string // HOST:PORT
