@@ -12,6 +12,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/terminal"
+	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
 
@@ -92,9 +93,16 @@ func candidates(ctx context.Context, root *cli.Command, l *line, typed string) [
 // is no time for errors, so any failure just gives none.
 func askServer(ctx context.Context, root *cli.Command, l *line, kind, typed string) (found []string) {
 	var list func(ctx context.Context, c *call, cl *client.Client) []string
-	switch {
-	case kind == "PATH":
+	switch kind {
+	case "PATH":
 		list = func(ctx context.Context, _ *call, cl *client.Client) []string { return completePath(ctx, cl, typed) }
+	case "NAME":
+		list = func(ctx context.Context, c *call, cl *client.Client) []string {
+			names, _ := registry.New(cl, c.registryOptions()).Services(ctx)
+			return names
+		}
+	case "ID":
+		list = completeInstance
 	default:
 		return nil
 	}
@@ -110,6 +118,17 @@ func askServer(ctx context.Context, root *cli.Command, l *line, kind, typed stri
 	})
 	_ = l.execute(ctx, root)
 	return found
+}
+
+func completeInstance(ctx context.Context, c *call, cl *client.Client) (ids []string) {
+	if len(c.args) == 0 { // the ID of something else
+		return nil
+	}
+	snapshot, _ := registry.New(cl, c.registryOptions()).Instances(ctx, c.args[0])
+	for _, in := range snapshot.All {
+		ids = append(ids, in.ID)
+	}
+	return ids
 }
 
 func completePath(ctx context.Context, cl *client.Client, typed string) []string {

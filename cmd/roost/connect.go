@@ -35,7 +35,7 @@ func (c *call) session(do func(context.Context, *client.Client) error) error {
 	}
 	err := c.connected(onState, func(cl *client.Client) error { return do(ctx, cl) })
 	if err != nil && ctx.Err() != nil && c.Err() == nil {
-		return failf(exitUnreachable, "%s", strings.TrimSuffix(err.Error(), ": "+context.Canceled.Error()))
+		return failf(exitUnreachable, "%s", without(err, context.Canceled))
 	}
 	return err
 }
@@ -91,12 +91,12 @@ func (c *call) connected(onState func(client.State), do func(*client.Client) err
 	cl, err := client.Connect(ctx, config)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return failf(exitUnreachable, "%s\nStart one with 'roost serve', or name another with --server or ROOST_SERVER.",
-			strings.TrimSuffix(err.Error(), ": "+context.DeadlineExceeded.Error()))
+			without(err, context.DeadlineExceeded))
 	} else if err != nil {
 		return err
 	}
 	defer func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(c), closeTimeout)
+		ctx, cancel := c.goodbye()
 		defer cancel()
 		if cl.Close(ctx) != nil {
 			c.out.note("could not close the session: whatever it holds stays until it times out")
@@ -104,6 +104,14 @@ func (c *call) connected(onState func(client.State), do func(*client.Client) err
 	}()
 	return do(cl)
 }
+
+// goodbye returns a context for tidying up, which outlasts Ctrl-C.
+func (c *call) goodbye() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(c), closeTimeout)
+}
+
+// without drops from err's text a last cause that would mean nothing to the user.
+func without(err, cause error) string { return strings.TrimSuffix(err.Error(), ": "+cause.Error()) }
 
 func (c *call) connectTimeout() time.Duration {
 	if c.IsSet("connect-timeout") {

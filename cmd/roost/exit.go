@@ -10,6 +10,7 @@ import (
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/supervise"
 	"github.com/roost/roost/internal/terminal"
+	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
 
@@ -65,6 +66,9 @@ var causes = []struct {
 	{znode.ErrNoAuth, exitDenied},
 	{znode.ErrAuthFailed, exitDenied},
 	{znode.ErrAuthRequired, exitDenied},
+	{registry.ErrInvalid, exitUsage},
+	{registry.ErrNotFound, exitNotFound},
+	{registry.ErrConflict, exitConflict},
 	{client.ErrInvalidConfig, exitUsage},
 	{client.ErrInvalidArgument, exitUsage},
 	{client.ErrUnreachable, exitUnreachable},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,13 +85,25 @@ func (l *line) check() error {
 	case l.help:
 		return nil
 	case l.unknown != "":
-		return usagef("unknown flag %s%s", l.unknown, suggestion(l.unknown, flagNames(l.command)))
+		return usagef("unknown flag %s%s", l.unknown, cmp.Or(suggestion(l.unknown, flagNames(l.command)), l.dashAdvice()))
 	case l.pending != "":
 		return usagef("%s needs a value", l.pending)
 	case group && len(l.names) > 1:
 		return usagef("choose one of: %s", strings.Join(commandNames(l.command), ", "))
 	}
 	return nil
+}
+
+// dashAdvice is for an unknown flag that may not have been meant for roost.
+func (l *line) dashAdvice() string {
+	switch {
+	case slices.Contains(l.args, "--"):
+	case strings.HasSuffix(l.command.ArgsUsage, programUsage):
+		return " (put -- before the command to run)"
+	case strings.Contains(l.command.ArgsUsage, "DATA"):
+		return " (put -- before data that starts with a dash)"
+	}
+	return ""
 }
 
 func (l *line) wantsHelp() bool { return l.help || len(l.command.Subcommands) > 0 }

@@ -22,6 +22,12 @@ func commands() []*cli.Command {
 		lsCommand(), treeCommand(), getCommand(), statCommand(), createCommand(), setCommand(), rmCommand(),
 		watchCommand(), aclCommand(), exportCommand(), importCommand(),
 
+		// Registry
+		registerCommand(), servicesCommand(), resolveCommand(), drainCommand(), deregisterCommand(),
+
+		// Locks
+		lockCommand(), locksCommand(),
+
 		// Operations
 
 		// Other

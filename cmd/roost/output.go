@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"text/tabwriter"
+	"time"
 
 	"golang.org/x/term"
 
@@ -115,3 +116,32 @@ func (o *output) failure() error {
 	}
 	return errors.Join(o.err, err)
 }
+
+// list prints a line for each item, or a JSON array.
+func (c *call) list(items []string) {
+	if c.Bool("json") {
+		c.out.json(append([]string{}, items...))
+		return
+	}
+	for _, item := range items {
+		c.out.line(item)
+	}
+}
+
+// listing prints records as JSON, or else rows as a table. If rows has only its
+// header, a note takes the table's place.
+func (c *call) listing(records any, rows [][]string, ifEmpty string) {
+	switch {
+	case c.Bool("json"):
+		c.out.json(records)
+	case len(rows) == 1:
+		c.out.note("%s", ifEmpty)
+	default:
+		c.out.table(rows)
+	}
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// hex spells a zxid or a session id as ZooKeeper's tools do.
+func hex(id int64) string { return fmt.Sprintf("%#x", uint64(id)) }

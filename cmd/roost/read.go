@@ -33,17 +33,6 @@ func lsCommand() *cli.Command {
 	}
 }
 
-// list prints a line for each item, or a JSON array.
-func (c *call) list(items []string) {
-	if c.Bool("json") {
-		c.out.json(append([]string{}, items...))
-		return
-	}
-	for _, item := range items {
-		c.out.line(item)
-	}
-}
-
 func getCommand() *cli.Command {
 	return &cli.Command{
 		Name:     "get",
@@ -116,14 +105,11 @@ type statJSON struct {
 }
 
 func newStatJSON(s znode.Stat) *statJSON {
-	hex := func(id int64) string { return fmt.Sprintf("%#x", uint64(id)) }
 	return &statJSON{
 		s.Version, s.Cversion, s.Aversion, s.DataLength, s.NumChildren, hex(s.EphemeralOwner),
 		timestamp(time.UnixMilli(s.Ctime)), timestamp(time.UnixMilli(s.Mtime)), hex(s.Czxid), hex(s.Mzxid), hex(s.Pzxid),
 	}
 }
-
-func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
 
 func (s *statJSON) rows() [][]string {
 	return [][]string{
