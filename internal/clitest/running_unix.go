@@ -1,0 +1,93 @@
+//go:build unix
+
+package clitest
+
+import (
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// runningScenarios are those of commands that keep running, which need sh and signals.
+func runningScenarios() []scenario {
+	return slices.Concat(registryScenarios, lockScenarios, []scenario{
+		{"WatchFollowsChildrenDataAndSubtrees", watchModes},
+		{"WatchLastsThroughExpiry", watchExpiry},
+		{"EphemeralNodeStaysUntilInterrupted", ephemeralNode},
+	})
+}
+
+// ShortSession is the setting for a command whose session is meant to expire.
+const ShortSession = "ROOST_SESSION_TIMEOUT=2s"
+
+// Stop interrupts a command that runs until then, and requires a clean end.
+func (p *Process) Stop() {
+	p.t.Helper()
+	p.Signal(syscall.SIGINT)
+	p.Exits(0)
+}
+
+func watchModes(t *testing.T, s *Shell) {
+	children := s.Start("watch", "/app")
+	data := s.Start("watch", "/app/a", "--data")
+	subtree := s.Start("watch", "--recursive", "/app")
+	stream := s.Start("watch", "-r", "--data", "--json", "/app/a")
+
+	s.OK("create", "-p", "/app/a", "one\n+ forged")
+	children.Stdout.Next("+ a")
+	data.Stdout.Next(`+ /app/a one\n+ forged`)
+	subtree.Stdout.Next("+ /app", "+ /app/a")
+	require.Contains(t, stream.Stdout.Line(), `{"event":"created","name":"a","path":"/app/a","data":"one\n+ forged","stat":{"version":0,`)
+
+	s.OK("set", "/app/a", "two")
+	data.Stdout.Next("~ /app/a two")
+	subtree.Stdout.Next("~ /app/a")
+	require.Contains(t, stream.Stdout.Line(), `{"event":"changed","name":"a","path":"/app/a","data":"two",`)
+
+	s.OK("rm", "-r", "/app")
+	children.Stdout.Next("- a")
+	data.Stdout.Next("- /app/a")
+	subtree.Stdout.Next("- /app/a", "- /app")
+	stream.Stdout.Next(`{"event":"deleted","name":"a","path":"/app/a"}`)
+	for _, p := range []*Process{children, data, subtree, stream} {
+		p.Stop()
+		require.Empty(t, p.Stderr.String())
+	}
+}
+
+func watchExpiry(_ *testing.T, s *Shell) {
+	s.OK("create", "-p", "/app/old")
+	watch := s.With(ShortSession).Start("watch", "/app")
+	watch.Stdout.Next("+ old")
+
+	// A younger session with the same timeout shows when the watcher's has gone.
+	watch.Signal(syscall.SIGSTOP)
+	witness := s.With(ShortSession).Start("create", "--ephemeral", "/witness")
+	witness.Stdout.Line()
+	witness.Signal(syscall.SIGSTOP)
+	s.Await("app\n", "ls", "/")
+	s.OK("rm", "/app/old")
+	s.OK("create", "/app/new")
+
+	watch.Signal(syscall.SIGCONT)
+	watch.Stdout.Next("- old", "+ new")
+	watch.Stderr.Await("lost the session")
+	watch.Stderr.Await("connected again")
+
+	witness.Signal(syscall.SIGCONT)
+	witness.Exits(Unreachable)
+	witness.Stderr.Await("the node is gone")
+}
+
+func ephemeralNode(t *testing.T, s *Shell) {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		p := s.Start("create", "--ephemeral", "--sequential", "/n-")
+		path := p.Stdout.Line()
+		s.Fails(Conflict, "ephemeral nodes cannot have children", "create", path+"/child")
+		p.Signal(signal)
+		p.Exits(0)
+		require.Empty(t, s.OK("ls", "/"))
+	}
+}
