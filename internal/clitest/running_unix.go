@@ -29,6 +29,13 @@ func (p *Process) Stop() {
 	p.Exits(0)
 }
 
+// End asks the process to end, unless it has, and waits for that.
+func (p *Process) End() {
+	p.t.Helper()
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // fails if it has ended
+	p.Wait()
+}
+
 func watchModes(t *testing.T, s *Shell) {
 	children := s.Start("watch", "/app")
 	data := s.Start("watch", "/app/a", "--data")
