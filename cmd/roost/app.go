@@ -51,6 +51,9 @@ type call struct {
 	fallbackAuth string // credentials to use if there is no --auth
 }
 
+// Value makes a call a context.Context; cli.Context's own Value reads a flag.
+func (c *call) Value(key any) any { return c.Context.Context.Value(key) }
+
 // programUsage ends the ArgsUsage of a command that can run a program.
 const programUsage = "[-- CMD...]"
 
