@@ -17,6 +17,7 @@ import (
 func commands() []*cli.Command {
 	return []*cli.Command{
 		// Server
+		serveCommand(),
 
 		// Tree
 		lsCommand(), treeCommand(), getCommand(), statCommand(), createCommand(), setCommand(), rmCommand(),
@@ -29,6 +30,8 @@ func commands() []*cli.Command {
 		lockCommand(), locksCommand(),
 
 		// Operations
+		statusCommand(),
+		membersCommand(),
 
 		// Other
 		completionCommand(), versionCommand(),

@@ -27,7 +27,7 @@ const (
 	List     Op = "list"
 	Add      Op = "add"      // Lines, and Replace
 	Remove   Op = "remove"   // Slots
-	Transfer Op = "transfer" // one of Slots, or none for any member that is up to date
+	Transfer Op = "transfer" // Slots, of which there is one
 )
 
 // Request is one administrative request.

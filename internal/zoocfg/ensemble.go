@@ -18,6 +18,9 @@ import (
 func (l *loader) ensemble() {
 	l.cfg.Reconfig = l.boolean("reconfigEnabled", false)
 	l.cfg.ListenOnAllIPs = l.boolean("quorumListenOnAllIPs", false)
+	if l.cfg.PeerListen = l.text("peerListenAddress"); l.cfg.PeerListen != "" && !isAddress(l.cfg.PeerListen) {
+		l.fail(l.entries["peerListenAddress"], "%q is not HOST:PORT", l.cfg.PeerListen)
+	}
 	timeout, _ := l.number("electionTimeout", 1, math.MaxInt32)
 	l.cfg.ElectionTimeout = cmp.Or(l.from.ElectionTimeout, millis(timeout))
 	if path := l.path("peerSecretFile", l.from.PeerSecretFile); path != "" {
@@ -139,7 +142,7 @@ func (l *loader) listen(self member.Member) {
 	switch {
 	case l.from.Listen != "":
 		l.cfg.Listen = l.from.Listen
-		if _, _, err := net.SplitHostPort(l.from.Listen); err != nil {
+		if !isAddress(l.from.Listen) {
 			l.failf("--listen %q is not HOST:PORT, such as 127.0.0.1:2181 or :2181", l.from.Listen)
 		}
 	case host != "" && !hasPort:
@@ -153,6 +156,14 @@ func (l *loader) listen(self member.Member) {
 	default:
 		l.cfg.Listen = self.ClientAddr
 	}
+}
+
+func isAddress(text string) bool {
+	_, port, err := net.SplitHostPort(text)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil
 }
 
 func isWildcard(addr string) bool {

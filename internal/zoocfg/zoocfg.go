@@ -112,6 +112,7 @@ func (l *loader) limits() {
 		l.cfg.MaxConnectionsPerAddress = max(n, 0)
 	}
 	l.cfg.MaxConnections, _ = l.number("maxCnxns", 0, math.MaxInt32)
+	l.cfg.MaxWatchBytes, _ = l.number("maxWatchBytes", 1, math.MaxInt32)
 	l.cfg.MaxRequestBytes, _ = l.number("jute.maxbuffer", 1, math.MaxInt32)
 
 	interval, _ := l.number("znode.container.checkIntervalMs", 1, math.MaxInt32)

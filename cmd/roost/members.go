@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/roost/roost/internal/admin"
+	"github.com/roost/roost/internal/member"
+	"github.com/roost/roost/internal/textfile"
+	"github.com/roost/roost/znode"
+)
+
+func membersCommand() *cli.Command {
+	const (
+		token       = " --admin-token-file /var/lib/roost/" + admin.TokenFile
+		listExample = "roost members list"
+		addExample  = "roost members add 4=zk4:2888" + token
+	)
+	flags := func(own ...cli.Flag) []cli.Flag {
+		return clientFlags(append(own, &cli.StringFlag{
+			Name: "admin-token-file", EnvVars: variable("admin-token-file"),
+			Usage: "the `FILE` " + admin.TokenFile + " in the server's data directory; or use --auth as the super user",
+		})...)
+	}
+	return &cli.Command{
+		Name:               "members",
+		Category:           categoryOperations,
+		Usage:              "list and change the ensemble while it serves (roost only)",
+		CustomHelpTemplate: examples(listExample, addExample),
+		Subcommands: []*cli.Command{{
+			Name:               "list",
+			Usage:              "show the members as one server sees them",
+			Flags:              flags(),
+			CustomHelpTemplate: examples(listExample),
+			Action:             action(func(c *call) error { return administer(c, admin.Request{Op: admin.List}) }),
+		}, {
+			Name:      "add",
+			Usage:     "add members, which vote once they have caught up",
+			ArgsUsage: "N=HOST:PEERPORT...",
+			Description: `A member is written as in zoo.cfg, so :observer and ;CLIENTPORT may follow. It
+may be started before or after it is added. To grow a standalone server, list
+that server too.`,
+			Flags:              flags(boolFlag("replace", "change the address or role of a member that is already listed")),
+			CustomHelpTemplate: examples(addExample, "roost members add 1=zk1:2888 2=zk2:2888 3=zk3:2888"+token),
+			Action:             action(addMembers),
+		}, {
+			Name:               "remove",
+			Usage:              "remove members, which then stop",
+			ArgsUsage:          "N...",
+			Flags:              flags(),
+			CustomHelpTemplate: examples("roost members remove 4" + token),
+			Action:             onSlots(admin.Remove),
+		}, {
+			Name:               "transfer",
+			Usage:              "make a member the leader",
+			ArgsUsage:          "N",
+			Flags:              flags(),
+			CustomHelpTemplate: examples("roost members transfer 2" + token),
+			Action:             onSlots(admin.Transfer),
+		}},
+	}
+}
+
+func addMembers(c *call) error {
+	for _, line := range c.args {
+		if _, err := member.Parse(line); err != nil {
+			return usagef("%w", err)
+		}
+	}
+	return administer(c, admin.Request{Op: admin.Add, Lines: c.args, Replace: c.Bool("replace")})
+}
+
+// onSlots makes the action of a request whose arguments are ids.
+func onSlots(op admin.Op) cli.ActionFunc {
+	return action(func(c *call) error {
+		request := admin.Request{Op: op}
+		for _, arg := range c.args {
+			slot, err := member.ParseSlot(strings.TrimPrefix(arg, "server."))
+			if err != nil {
+				return usagef("%w", err)
+			}
+			request.Slots = append(request.Slots, slot)
+		}
+		return administer(c, request)
+	})
+}
+
+// administer makes a request and prints the members as they are after it.
+func administer(c *call, request admin.Request) (err error) {
+	if path := c.String("admin-token-file"); path != "" {
+		if request.Token, err = textfile.ReadSecret(path); err != nil {
+			return fmt.Errorf("reading the admin token: %w", err)
+		}
+	}
+	members, err := callAnyServer(c, request)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		c.out.json(members)
+		return nil
+	}
+	rows := [][]string{{"ID", "ROLE", "REACHABLE", "PEER", "CLIENT"}}
+	for _, m := range members {
+		reachable := "no"
+		if m.Reachable {
+			reachable = "yes"
+		}
+		rows = append(rows, []string{fmt.Sprint(m.ID), m.Role, reachable, cmp.Or(m.PeerAddr, "-"), cmp.Or(m.ClientAddr, "-")})
+	}
+	c.out.table(rows)
+	return nil
+}
+
+// callAnyServer moves on to the next server only while nothing can have been
+// done. That includes a denial, since each server has a token of its own.
+func callAnyServer(c *call, request admin.Request) ([]admin.Member, error) {
+	addrs, err := c.serverAddresses()
+	if err != nil {
+		return nil, err
+	}
+	code, failures := exitUnreachable, error(nil)
+	for _, addr := range addrs {
+		members, err := admin.Call(c.Context.Context, addr, c.String("auth"), request)
+		switch {
+		case err == nil:
+			return members, nil
+		case c.Err() != nil:
+			return nil, c.Err()
+		case errors.Is(err, admin.ErrNotRoost):
+			return nil, fmt.Errorf("%s is not a roost server, and roost members works only with roost: for ZooKeeper, use config and reconfig in zkCli.sh", addr)
+		case errors.Is(err, admin.ErrUnanswered):
+			return nil, failf(exitUnreachable, "%s: %w; see with roost members list whether anything changed", addr, err)
+		case errors.Is(err, znode.ErrNewConfigNoQuorum):
+			return nil, exitError{exitUnreachable, err}
+		case exitCode(err) == exitDenied:
+			code = exitDenied
+		case !errors.Is(err, admin.ErrUnreachable):
+			return nil, err
+		}
+		failures = errors.Join(failures, fmt.Errorf("%s: %w", addr, err))
+	}
+	return nil, exitError{code, failures}
+}

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"unicode"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/roost/roost/internal/zoocfg"
+	"github.com/roost/roost/server"
+)
+
+func serveCommand() *cli.Command {
+	text := func(name, usage string) cli.Flag {
+		return &cli.StringFlag{Name: name, EnvVars: variable(name), Usage: usage}
+	}
+	return &cli.Command{
+		Name:     "serve",
+		Category: categoryServer,
+		Usage:    "run a server, alone or as a member of an ensemble",
+		Description: `Flags override their variables, which override the file. The log goes to
+standard error. SIGTERM or Ctrl-C stops the server cleanly.`,
+		Flags: []cli.Flag{
+			text("config", "read ZooKeeper's zoo.cfg from `FILE`"),
+			&cli.StringSliceFlag{Name: "set", EnvVars: variable("set"), Usage: "any zoo.cfg key, as `KEY=VALUE`; repeatable"},
+			text("listen", "accept clients at `HOST:PORT` (default: 127.0.0.1:2181)"),
+			text("data-dir", "keep the data in `DIR` (default: "+zoocfg.DefaultDataDir+")"),
+			text("jaas", "take SASL users from the JAAS `FILE`"),
+			text("id", "this server's `N` among the members (default: the file myid in the data directory)"),
+			&cli.StringSliceFlag{Name: "member", EnvVars: variable("member"), Usage: "a member, as `N=HOST:PEERPORT`[:observer][;[HOST:]CLIENTPORT]; one for each"},
+			text("peer-secret-file", "the `FILE` with the secret that members share; needed beyond loopback"),
+			&cli.BoolFlag{Name: "bootstrap", EnvVars: variable("bootstrap"), DisableDefaultText: true, Usage: "found a new ensemble without waiting for every member"},
+			&cli.DurationFlag{Name: "election-timeout", EnvVars: variable("election-timeout"), DefaultText: "500ms", Usage: "replace a leader that is silent for `DURATION`"},
+			&cli.StringFlag{Name: "log-level", EnvVars: variable("log-level"), Value: "info", Usage: "the least `LEVEL` to log: debug, info, warn or error"},
+		},
+		CustomHelpTemplate: examples(
+			"roost serve",
+			"roost serve --config /etc/zookeeper/conf/zoo.cfg",
+			"roost serve --listen :2181 --data-dir /var/lib/roost --set maxClientCnxns=200",
+			"roost serve --id 1 --member 1=zk1:2888 --member 2=zk2:2888 --member 3=zk3:2888 --listen :2181 --peer-secret-file secret",
+		),
+		Action: action(serve),
+	}
+}
+
+// variable returns the environment variable that stands in for a flag.
+func variable(flag string) []string {
+	return []string{"ROOST_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))}
+}
+
+func serve(c *call) error {
+	var level slog.Level
+	if level.UnmarshalText([]byte(c.String("log-level"))) != nil {
+		return usagef("--log-level takes debug, info, warn or error, not %q", c.String("log-level"))
+	}
+	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
+
+	// A variable cannot be repeated, so one value may hold several.
+	list := func(flag string, separates func(rune) bool) []string {
+		return strings.FieldsFunc(strings.Join(c.StringSlice(flag), "\n"), separates)
+	}
+	cfg, err := zoocfg.Load(zoocfg.Sources{
+		File:            c.String("config"),
+		Set:             list("set", func(r rune) bool { return r == '\n' || r == '\r' }),
+		Listen:          c.String("listen"),
+		DataDir:         c.String("data-dir"),
+		ID:              c.String("id"),
+		Members:         list("member", func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
+		PeerSecretFile:  c.String("peer-secret-file"),
+		JAASFile:        c.String("jaas"),
+		ElectionTimeout: c.Duration("election-timeout"),
+	}, log)
+	if err != nil {
+		return err
+	}
+	cfg.Logger, cfg.Bootstrap = log, c.Bool("bootstrap")
+
+	srv, err := server.Start(cfg)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-c.Done():
+		log.Info("stopping")
+		return srv.Close()
+	case <-srv.Done():
+		return fmt.Errorf("the server stopped: %w", errors.Join(srv.Err(), srv.Close()))
+	}
+}
