@@ -22,7 +22,7 @@ func membersCommand() *cli.Command {
 	)
 	flags := func(own ...cli.Flag) []cli.Flag {
 		return clientFlags(append(own, &cli.StringFlag{
-			Name: "admin-token-file", EnvVars: variable("admin-token-file"),
+			Name: "admin-token-file", EnvVars: variable("admin-token-file"), TakesFile: true,
 			Usage: "the `FILE` " + admin.TokenFile + " in the server's data directory; or use --auth as the super user",
 		})...)
 	}
@@ -125,7 +125,7 @@ func callAnyServer(c *call, request admin.Request) ([]admin.Member, error) {
 	}
 	code, failures := exitUnreachable, error(nil)
 	for _, addr := range addrs {
-		members, err := admin.Call(c.Context.Context, addr, c.String("auth"), request)
+		members, err := admin.Call(c, addr, c.String("auth"), request)
 		switch {
 		case err == nil:
 			return members, nil

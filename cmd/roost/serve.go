@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -10,13 +9,14 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/roost/roost/internal/version"
 	"github.com/roost/roost/internal/zoocfg"
 	"github.com/roost/roost/server"
 )
 
 func serveCommand() *cli.Command {
 	text := func(name, usage string) cli.Flag {
-		return &cli.StringFlag{Name: name, EnvVars: variable(name), Usage: usage}
+		return &cli.StringFlag{Name: name, EnvVars: variable(name), Usage: usage, TakesFile: strings.Contains(usage, "`FILE`") || strings.Contains(usage, "`DIR`")}
 	}
 	return &cli.Command{
 		Name:     "serve",
@@ -83,11 +83,16 @@ func serve(c *call) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case <-c.Done():
-		log.Info("stopping")
-		return srv.Close()
-	case <-srv.Done():
-		return fmt.Errorf("the server stopped: %w", errors.Join(srv.Err(), srv.Close()))
+	log.Info("listening for clients", "address", srv.Addr(), "dataDir", cfg.DataDir, "version", version.String())
+	for ready := srv.Ready(); ; ready = nil {
+		select {
+		case <-ready:
+			log.Info("serving")
+		case <-c.Done():
+			log.Info("stopping")
+			return srv.Close()
+		case <-srv.Done():
+			return fmt.Errorf("the server stopped: %w", srv.Err())
+		}
 	}
 }

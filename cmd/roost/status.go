@@ -56,7 +56,7 @@ func showStatus(c *call) error {
 	for i, addr := range addrs {
 		asking.Go(func() {
 			s := &servers[i]
-			status, err := admin.AskStatus(c.Context.Context, addr)
+			status, err := admin.AskStatus(c, addr)
 			if s.Server = addr; err == nil {
 				s.Status = &status
 			}
