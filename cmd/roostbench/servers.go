@@ -22,6 +22,9 @@ import (
 // The names that results give the two servers.
 const zooKeeperName, roostName = "ZooKeeper", "roost"
 
+// defaultDir is not /tmp, which many systems keep in memory.
+const defaultDir = "/var/tmp"
+
 // startLimit is how long a server may take to serve, with the largest tree.
 const startLimit = 5 * time.Minute
 
@@ -41,7 +44,7 @@ func (l *lab) flags() []cli.Flag {
 func (l *lab) roostFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "roost", Usage: "the roost `BINARY`", DefaultText: "built from this module", Destination: &l.roostPath},
-		&cli.StringFlag{Name: "dir", Usage: "keep the servers' data under `DIR`, which must be on a disk", Value: "/var/tmp", Destination: &l.parentDir},
+		&cli.StringFlag{Name: "dir", Usage: "keep the servers' data under `DIR`, which must be on a disk", Value: defaultDir, Destination: &l.parentDir},
 	}
 }
 
