@@ -16,7 +16,10 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The launcher keeps one thread for good, which its children die with.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/roost/roost/internal/launch.init.func1.1"))
+}
 
 const patientSession = 40 * time.Second
 
