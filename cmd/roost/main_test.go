@@ -42,7 +42,7 @@ func builtRoost(t *testing.T) launch.Roost {
 }
 
 // newTarget starts a server for this test alone.
-func newTarget(t *testing.T) (clitest.Target, *server.Server) {
+func newTarget(t *testing.T) clitest.Target {
 	t.Helper()
 	program := builtRoost(t)
 	srv, err := server.Start(server.Config{
@@ -50,19 +50,17 @@ func newTarget(t *testing.T) (clitest.Target, *server.Server) {
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { srv.Close() })
-	return clitest.Target{Roost: program.Path, Server: srv.Addr()}, srv
+	return clitest.Target{Roost: program.Path, Server: srv.Addr()}
 }
 
 // newShell makes the test parallel, and gives it a server of its own.
 func newShell(t *testing.T) *clitest.Shell {
 	t.Helper()
 	t.Parallel()
-	target, _ := newTarget(t)
-	return clitest.NewShell(t, target)
+	return clitest.NewShell(t, newTarget(t))
 }
 
 func TestCommands(t *testing.T) {
 	t.Parallel()
-	target, _ := newTarget(t)
-	clitest.Run(t, target)
+	clitest.Run(t, newTarget(t))
 }

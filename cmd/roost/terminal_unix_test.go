@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/roost/roost/internal/clitest"
+	"github.com/roost/roost/internal/testproxy"
 )
 
 const ctrlC, ctrlZ = "\x03", "\x1a"
@@ -163,6 +164,30 @@ func TestPersonAtATerminalIsToldWhatACommandWaitsFor(t *testing.T) {
 	} {
 		screen.press(command + "\n")
 		screen.Await(hint)
+		screen.press(ctrlC)
+		screen.prompt()
+	}
+}
+
+func TestLongWorkShowsProgressOnATerminal(t *testing.T) {
+	s, proxy := newShell(t).Proxied()
+	s.OK("create", "-p", "/a/b")
+	screen := newScreen(t, s)
+	screen.run("roost export /a > file")
+	proxy.Intercept(func(f testproxy.Frame) testproxy.Verdict {
+		if f.Op == testproxy.OpGetData || f.Op == testproxy.OpGetChildren {
+			return testproxy.Drop
+		}
+		return testproxy.Pass
+	})
+	for command, progress := range map[string]string{
+		"roost tree /a":               "\rroost: listed 0 nodes",
+		"roost export /a > /dev/null": "\rroost: exported 0 nodes",
+		"roost import /a < file":      "\rroost: imported 0 of 2 nodes",
+		"roost rm -r /a":              "\rroost: removed 0 nodes",
+	} {
+		screen.press(command + "\n")
+		screen.Await(progress)
 		screen.press(ctrlC)
 		screen.prompt()
 	}

@@ -102,6 +102,8 @@ func importTree(c *call, path string) error {
 		switch {
 		case errors.Is(err, subtree.ErrDiffers):
 			return failf(exitConflict, "%w, so nothing was imported (--overwrite changes it)", err)
+		case errors.Is(err, client.ErrUnknownOutcome):
+			return fmt.Errorf("the import is incomplete (run it again with --overwrite): %w", err)
 		case err != nil:
 			return err
 		case c.Bool("json"):

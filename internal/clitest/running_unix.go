@@ -12,7 +12,7 @@ import (
 
 // runningScenarios are those of commands that keep running, which need sh and signals.
 func runningScenarios() []scenario {
-	return slices.Concat(registryScenarios, lockScenarios, []scenario{
+	return slices.Concat(registryScenarios, lockScenarios, outageScenarios, []scenario{
 		{"WatchFollowsChildrenDataAndSubtrees", watchModes},
 		{"WatchLastsThroughExpiry", watchExpiry},
 		{"EphemeralNodeStaysUntilInterrupted", ephemeralNode},
