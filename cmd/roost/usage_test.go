@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +41,7 @@ func TestExamplesInHelpUseRealCommandsAndFlags(t *testing.T) {
 	eachCommand(nil, rootCommand(), func(_ []string, command *cli.Command) {
 		_, examples, _ := strings.Cut(command.CustomHelpTemplate, "Examples:\n")
 		for example := range strings.Lines(examples) {
-			for _, use := range strings.Split(example, "roost ")[1:] {
+			for _, use := range regexp.MustCompile(`[ (]roost `).Split(example, -1)[1:] {
 				use, _, _ = strings.Cut(use, " |")
 				require.NoError(t, parseLine(rootCommand(), strings.Fields(use)).check(), example)
 			}
