@@ -79,6 +79,7 @@ func serve(c *call) error {
 	}
 	cfg.Logger, cfg.Bootstrap = log, c.Bool("bootstrap")
 
+	paceCollector()
 	srv, err := server.Start(cfg)
 	if err != nil {
 		return err
