@@ -78,8 +78,9 @@ type Config struct {
 	// Bootstrap founds the ensemble without waiting for every member to report
 	// that it is empty.
 	Bootstrap bool
-	// PeerSecret authenticates members to each other. Unset, all must be on
-	// loopback and run as one user.
+	// PeerSecret authenticates members to each other. Unset, it is the text of
+	// the file peer-secret in DataDir. Without that, all must be on loopback and
+	// run as one user.
 	PeerSecret []byte
 	// PeerListen is where to listen for peers, if the address that they dial is
 	// that of a proxy or a port mapping. Unset, it is the one in Members.
@@ -95,6 +96,9 @@ type Config struct {
 	// Reconfig lets the super identity change the membership with ZooKeeper's
 	// reconfig request. The roost members command works either way.
 	Reconfig bool
+	// ReconfigToOne lets that request leave a single participant, as ZooKeeper
+	// does with standaloneEnabled=false.
+	ReconfigToOne bool
 }
 
 const (

@@ -40,6 +40,8 @@ func (c *conn) handle(frame []byte) error {
 		return c.auth(xid, &d)
 	case op == wire.OpSASL:
 		return c.sasl(xid, &d)
+	case op == wire.OpAdmin:
+		return c.administer(xid, &d)
 	case !c.authenticated:
 		return c.refuse(xid, 0, znode.ErrAuthRequired, nil, fmt.Errorf("it did not authenticate with any of %q", c.srv.cfg.RequireAuth))
 	case isRead(op), op == wire.OpSync && c.srv.replica.Alone(): // alone, we are never behind
@@ -48,8 +50,6 @@ func (c *conn) handle(frame []byte) error {
 		return c.write(xid, op, frame)
 	case op == wire.OpReconfig:
 		return c.reconfig(xid, &d)
-	case op == wire.OpAdmin:
-		return c.administer(xid, &d)
 	}
 	return c.refuse(xid, -1, znode.ErrUnimplemented, nil, fmt.Errorf("it sent the unknown operation %d", op))
 }

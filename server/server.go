@@ -97,10 +97,13 @@ func start(cfg Config, around surroundings) (*Server, error) {
 		Dir: cfg.DataDir, LogDir: cfg.LogDir, Level: state.Level, Logger: cfg.Logger,
 		Slot: member.Slot(cfg.ID), Members: members, Bootstrap: cfg.Bootstrap,
 		Secret: cfg.PeerSecret, ListenOnAllIPs: cfg.ListenOnAllIPs, Tick: tick, ElectionTicks: int((cfg.ElectionTimeout + tick - 1) / tick),
-		PeerListen: cfg.PeerListen, FS: around.disk, DialPeer: around.dialPeer,
+		LoadSecret: cfg.peerSecretFromFile, PeerListen: cfg.PeerListen, FS: around.disk, DialPeer: around.dialPeer,
 	}, &machine{Server: s})
 	if err != nil {
 		return nil, errors.Join(err, s.listener.Close())
+	}
+	if err := makeAdminToken(cfg.DataDir); err != nil {
+		return nil, errors.Join(err, s.listener.Close(), s.replica.Close())
 	}
 	if max(len(members), len(s.replica.Status().Membership.Members)) <= 1 {
 		select {

@@ -119,22 +119,22 @@ func administer(c *call, request admin.Request) (err error) {
 // callAnyServer moves on to the next server only while nothing can have been
 // done. That includes a denial, since each server has a token of its own.
 func callAnyServer(c *call, request admin.Request) ([]admin.Member, error) {
-	addrs, err := c.serverAddresses()
+	clients, err := c.adminClients()
 	if err != nil {
 		return nil, err
 	}
 	code, failures := exitUnreachable, error(nil)
-	for _, addr := range addrs {
-		members, err := admin.Call(c, addr, c.String("auth"), request)
+	for _, cl := range clients {
+		members, err := cl.Call(c, request)
 		switch {
 		case err == nil:
 			return members, nil
 		case c.Err() != nil:
 			return nil, c.Err()
 		case errors.Is(err, admin.ErrNotRoost):
-			return nil, fmt.Errorf("%s is not a roost server, and roost members works only with roost: for ZooKeeper, use config and reconfig in zkCli.sh", addr)
+			return nil, fmt.Errorf("%s is not a roost server, and roost members works only with roost: for ZooKeeper, use config and reconfig in zkCli.sh", cl.Addr)
 		case errors.Is(err, admin.ErrUnanswered):
-			return nil, failf(exitUnreachable, "%s: %w; see with roost members list whether anything changed", addr, err)
+			return nil, failf(exitUnreachable, "%s: %w; see with roost members list whether anything changed", cl.Addr, err)
 		case errors.Is(err, znode.ErrNewConfigNoQuorum):
 			return nil, exitError{exitUnreachable, err}
 		case exitCode(err) == exitDenied:
@@ -142,7 +142,7 @@ func callAnyServer(c *call, request admin.Request) ([]admin.Member, error) {
 		case !errors.Is(err, admin.ErrUnreachable):
 			return nil, err
 		}
-		failures = errors.Join(failures, fmt.Errorf("%s: %w", addr, err))
+		failures = errors.Join(failures, fmt.Errorf("%s: %w", cl.Addr, err))
 	}
 	return nil, exitError{code, failures}
 }

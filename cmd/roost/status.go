@@ -37,34 +37,45 @@ type serverStatus struct {
 	err error
 }
 
-// serverAddresses returns the addresses in --server.
-func (c *call) serverAddresses() ([]string, error) {
+// adminClients returns a client of each server in --server.
+func (c *call) adminClients() (clients []admin.Client, err error) {
 	addrs, _, err := client.ParseServers(c.String("server"))
 	if err != nil {
 		return nil, usagef("%w", err)
 	}
-	return addrs, nil
+	if c.connectTimeout() <= 0 {
+		return nil, usagef("--connect-timeout must be above 0")
+	}
+	if auth := c.String("auth"); auth != "" {
+		if _, _, err := splitCredentials(auth); err != nil {
+			return nil, err
+		}
+	}
+	for _, addr := range addrs {
+		clients = append(clients, admin.Client{Addr: addr, Auth: c.String("auth"), ConnectTimeout: c.Duration("connect-timeout")})
+	}
+	return clients, nil
 }
 
 func showStatus(c *call) error {
-	addrs, err := c.serverAddresses()
+	clients, err := c.adminClients()
 	if err != nil {
 		return err
 	}
-	servers := make([]serverStatus, len(addrs))
+	servers := make([]serverStatus, len(clients))
 	var asking sync.WaitGroup
-	for i, addr := range addrs {
+	for i, cl := range clients {
 		asking.Go(func() {
 			s := &servers[i]
-			status, err := admin.AskStatus(c, addr)
-			if s.Server = addr; err == nil {
+			status, err := cl.Status(c)
+			if s.Server = cl.Addr; err == nil {
 				s.Status = &status
 			}
 			if status.Role == "read-only" {
 				err = errors.New("it has no quorum, and serves only reads")
 			}
 			if err != nil {
-				s.err, s.Error = fmt.Errorf("%s: %w", addr, err), err.Error()
+				s.err, s.Error = fmt.Errorf("%s: %w", cl.Addr, err), err.Error()
 			}
 		})
 	}

@@ -1,10 +1,10 @@
 package admin
 
 import (
-	"context"
 	"io"
 	"net"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -69,7 +69,7 @@ func TestAFailedCallSaysWhetherItMayHaveTakenEffect(t *testing.T) {
 		{[][]byte{welcome, wire.AppendReplyHeader(nil, 1, -1, znode.ErrUnimplemented, 0)}, []error{ErrNotRoost}},
 		{[][]byte{welcome, wire.AppendReplyHeader(nil, 1, 0, znode.ErrAuthRequired, 0)}, []error{znode.ErrAuthRequired}},
 	} {
-		_, err := Call(context.Background(), scripted(t, c.replies...), "", Request{Op: List})
+		_, err := Client{Addr: scripted(t, c.replies...), ConnectTimeout: time.Minute}.Call(t.Context(), Request{Op: List})
 		for _, want := range c.want {
 			require.ErrorIs(t, err, want)
 		}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -24,18 +25,24 @@ var (
 )
 
 const (
-	// greetingTimeout bounds a connection and its first answer.
-	greetingTimeout = 3 * time.Second
 	// answerTimeout is past the time for which a server lets a change wait.
 	answerTimeout = 30 * time.Second
 	// maxAnswerBytes refuses what can only come from some other kind of server.
 	maxAnswerBytes = 1 << 20
 )
 
-// Call makes one request in a session of its own. auth is digest credentials,
-// or empty. A refusal is a *Refusal or a znode.Error.
-func Call(ctx context.Context, addr, auth string, request Request) ([]Member, error) {
-	conn, hangUp, err := dial(ctx, addr)
+// Client talks to one server, over a new connection each time.
+type Client struct {
+	Addr string
+	Auth string // digest credentials, or empty
+	// ConnectTimeout bounds a connection and its first answer. Unset, it is 3 s.
+	ConnectTimeout time.Duration
+}
+
+// Call makes one request in a session of its own. A refusal is a *Refusal or a
+// znode.Error.
+func (c Client) Call(ctx context.Context, request Request) ([]Member, error) {
+	conn, hangUp, err := c.dial(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
@@ -47,13 +54,13 @@ func Call(ctx context.Context, addr, auth string, request Request) ([]Member, er
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	defer func() {
-		_ = conn.SetDeadline(time.Now().Add(greetingTimeout))
+		_ = conn.SetDeadline(c.deadline())
 		_, _ = call(conn, 2, wire.OpCloseSession, nil) // failing that, it expires
 	}()
 
 	_ = conn.SetDeadline(time.Now().Add(answerTimeout)) // fails only if the next write does
-	if auth != "" {
-		credentials := wire.AppendString(wire.AppendString(wire.AppendInt(nil, 0), znode.SchemeDigest), auth)
+	if c.Auth != "" {
+		credentials := wire.AppendString(wire.AppendString(wire.AppendInt(nil, 0), znode.SchemeDigest), c.Auth)
 		if _, err := call(conn, wire.XidAuth, wire.OpAuth, credentials); err != nil {
 			return nil, err
 		}
@@ -74,10 +81,12 @@ func Call(ctx context.Context, addr, auth string, request Request) ([]Member, er
 	return response.Members, nil
 }
 
-// dial returns a connection that fails after greetingTimeout, or when ctx ends.
-func dial(ctx context.Context, addr string) (conn net.Conn, hangUp func(), err error) {
-	dialer := net.Dialer{Deadline: time.Now().Add(greetingTimeout)}
-	if conn, err = dialer.DialContext(ctx, "tcp", addr); err != nil {
+func (c Client) deadline() time.Time { return time.Now().Add(cmp.Or(c.ConnectTimeout, 3*time.Second)) }
+
+// dial returns a connection that fails after ConnectTimeout, or when ctx ends.
+func (c Client) dial(ctx context.Context) (conn net.Conn, hangUp func(), err error) {
+	dialer := net.Dialer{Deadline: c.deadline()}
+	if conn, err = dialer.DialContext(ctx, "tcp", c.Addr); err != nil {
 		return nil, nil, err
 	}
 	_ = conn.SetDeadline(dialer.Deadline) // fails only if the first write does

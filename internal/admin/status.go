@@ -25,18 +25,18 @@ type Status struct {
 	Version     string `json:"version"`
 }
 
-// AskStatus uses four-letter words, so it needs no session, quorum or credentials.
-func AskStatus(ctx context.Context, addr string) (Status, error) {
-	srvr, err := askWord(ctx, addr, "srvr")
+// Status uses four-letter words, so it needs no session, quorum or credentials.
+func (c Client) Status(ctx context.Context) (Status, error) {
+	srvr, err := c.askWord(ctx, "srvr")
 	if err != nil {
 		return Status{}, err
 	}
-	mntr, _ := askWord(ctx, addr, "mntr") // it adds only the sessions
+	mntr, _ := c.askWord(ctx, "mntr") // it adds only the sessions
 	return parseStatus(srvr, mntr)
 }
 
-func askWord(ctx context.Context, addr, word string) (string, error) {
-	conn, hangUp, err := dial(ctx, addr)
+func (c Client) askWord(ctx context.Context, word string) (string, error) {
+	conn, hangUp, err := c.dial(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -34,7 +34,9 @@ func (l *loader) ensemble() {
 	members := l.members()
 	// As in ZooKeeper, a file's one server line makes no ensemble. HBase and the
 	// Docker image write such a line.
-	alone := l.boolean("standaloneEnabled", true) && len(members) == 1 && len(l.from.Members) == 0 || len(members) == 0
+	standalone := l.boolean("standaloneEnabled", true)
+	alone := standalone && len(members) == 1 && len(l.from.Members) == 0 || len(members) == 0
+	l.cfg.ReconfigToOne = !standalone
 	self := l.self(members, alone)
 	l.peerType(self)
 	l.listen(self)

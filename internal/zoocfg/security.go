@@ -76,10 +76,15 @@ func (l *loader) requiredSchemes() {
 }
 
 func (l *loader) providers() {
-	builtIn := []string{"SASLAuthenticationProvider", "DigestAuthenticationProvider", "IPAuthenticationProvider"}
 	for _, e := range l.withPrefix("authProvider.") {
 		class := l.text(e.key)
-		if class != "" && !slices.Contains(builtIn, strings.TrimPrefix(class, "org.apache.zookeeper.server.auth.")) {
+		switch strings.TrimPrefix(class, "org.apache.zookeeper.server.auth.") {
+		case "", "DigestAuthenticationProvider", "IPAuthenticationProvider":
+		case "SASLAuthenticationProvider":
+			if l.cfg.SASLUsers == nil {
+				l.cfg.SASLUsers = map[string]string{} // ACLs may name sasl ids, though nobody can prove one
+			}
+		default:
 			l.fail(e, "roost cannot load %q: it has only the SASL, digest and IP providers", class)
 		}
 	}

@@ -63,6 +63,8 @@ dataLogDir log
 clientPort=2182
 maxClientCnxns=0
 maxCnxns=500
+maxWatchBytes=4096
+peerListenAddress=:2999
 jute.maxbuffer=0x9fffff
 znode.container.checkIntervalMs=100
 znode.container.maxPerMinute=7
@@ -100,7 +102,7 @@ func TestEveryKeyTakesEffectHoweverTheFilesWereSaved(t *testing.T) {
 	want := server.Config{
 		DataDir: "data", LogDir: "log", Listen: "0.0.0.0:2182",
 		MinSessionTimeout: 4 * time.Second, MaxSessionTimeout: 90 * time.Second,
-		MaxRequestBytes: 0x9fffff, MaxConnections: 500,
+		MaxRequestBytes: 0x9fffff, MaxConnections: 500, MaxWatchBytes: 4096,
 		ReapInterval: 100 * time.Millisecond, MaxReapsPerMinute: 7, ReapUnusedAfter: 5 * time.Second,
 		DisableTTL: true, EnforceQuota: true, ReadOnly: true, FourLetterWords: []string{"stat", "ruok", "mntr", "isro"},
 		SuperDigest: superDigest, SuperUsers: []string{"root", "ops"}, SkipACL: true,
@@ -108,7 +110,7 @@ func TestEveryKeyTakesEffectHoweverTheFilesWereSaved(t *testing.T) {
 		Members: []string{
 			"server.1=zk1:2888:3888:participant", "server.2=zk2:2888:3888:participant;0.0.0.0:2182", "server.3=zk3:2888:3888:observer",
 		},
-		ID: 2, Reconfig: true, ListenOnAllIPs: true, ElectionTimeout: 1500 * time.Millisecond, PeerSecret: []byte(peerSecret),
+		ID: 2, Reconfig: true, ReconfigToOne: true, PeerListen: ":2999", ListenOnAllIPs: true, ElectionTimeout: 1500 * time.Millisecond, PeerSecret: []byte(peerSecret),
 	}
 	for name, resave := range map[string]func(string) string{
 		"clean":           func(s string) string { return s },
@@ -216,7 +218,7 @@ peerType=observer
 `})
 	require.Equal(t, []string{"server.1=localhost:20002:20001:participant", "server.2=localhost:20012:20011:participant"}, cfg.Members)
 	require.Equal(t, "0.0.0.0:20010", cfg.Listen)
-	require.Nil(t, cfg.SASLUsers)
+	require.Equal(t, map[string]string{}, cfg.SASLUsers)
 	require.Contains(t, log, "SASL is off")
 	require.Contains(t, log, "peerType disagrees")
 }
