@@ -1,0 +1,88 @@
+package host
+
+import (
+	"context"
+	"time"
+)
+
+// Ensemble tells about the servers and their clients.
+type Ensemble interface {
+	// Leading reports whether this member leads a quorum, as a lone server always
+	// does. changed is closed at the next change, or new term. See WhileLeading.
+	Leading() (leading bool, changed <-chan struct{})
+	// Self describes this member, without asking another.
+	Self() Member
+	// Members asks every member to describe itself, and waits up to a second. They
+	// are sorted by ID.
+	Members(ctx context.Context) []Member
+	// Sessions returns all sessions but the leases, sorted by ID. They name clients
+	// and nodes, so it fails with znode.ErrNoAuth unless caller is an admin.
+	Sessions(ctx context.Context, caller *Caller) ([]Session, error)
+	// CloseSession ends a session or a lease, wherever it is connected. It is for
+	// admins too. It fails with znode.ErrSessionExpired if there is none.
+	CloseSession(ctx context.Context, caller *Caller, id int64) error
+}
+
+// Member is one server. Of one that is not Reachable only ID and the addresses are known.
+type Member struct {
+	ID                   uint32
+	PeerAddr, ClientAddr string // either may be empty
+	Self, Reachable      bool
+	Role                 string // standalone, leader, follower, observer, candidate or joining
+	Stale                bool   // it has no quorum
+	Version              string
+	Uptime               time.Duration
+
+	Zxid int64
+	Lag  int64 // the changes by which it trails the newest member; only Members sets it
+
+	// These count the whole service, as this member has it.
+	Nodes, Ephemerals, Sessions, Leases int
+	Bytes                               int64 // of names and data
+
+	// These count this member's own ZooKeeper clients. Requests, LatencySum and
+	// LatencyCount rise until a restart or the srst command: take differences.
+	Connections, Watches   int
+	Requests, Outstanding  int64
+	LatencySum, LatencyMax time.Duration
+	LatencyCount           int64
+}
+
+// MaxSessionPaths is the most paths in a Session.
+const MaxSessionPaths = 20
+
+// Session is a ZooKeeper client's session.
+type Session struct {
+	ID         int64
+	Member     uint32 // where it last connected
+	Timeout    time.Duration
+	Ephemerals int
+	Paths      []string // some of the ephemerals, sorted
+
+	// These are unset unless it is connected to a member that can be reached.
+	Addr      string
+	Connected time.Time
+	Watches   int
+}
+
+// WhileLeading runs work during each term in which this member leads, with a
+// context that ends with that term. It returns when ctx has ended and work has
+// returned. For a moment a deposed leader's work can overlap its successor's, so
+// make its writes conditional.
+func WhileLeading(ctx context.Context, e Ensemble, work func(ctx context.Context)) {
+	for ctx.Err() == nil {
+		leading, changed := e.Leading()
+		term, end := context.WithCancel(ctx)
+		go func() {
+			defer end()
+			select {
+			case <-changed:
+			case <-term.Done():
+			}
+		}()
+		if leading {
+			work(term)
+		}
+		<-term.Done()
+	}
+}
