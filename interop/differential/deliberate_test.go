@@ -73,6 +73,11 @@ var deliberate = []struct {
 	{"unknown flags in a multi", "0", "-5", func(p probe) string {
 		return p.ask(p.me, multi(wire.OpMulti, p.make(wire.OpCreate, 9, znode.OpenACL())))
 	}},
+	{"the zxids that a refused reconfig uses", "-123, 1", "-123, 0", func(p probe) string {
+		p.ask(p.me, ping)
+		before := p.me.LastZxid
+		return fmt.Sprint(p.ask(p.me, reconfig()), ", ", p.me.LastZxid-before)
+	}},
 	{"reading the empty path", "0", "-101", func(p probe) string { return p.ask(p.me, read(wire.OpGetData, "", false)) }},
 	{"a watch on an invalid path", "-101, 0", "-101, -121", func(p probe) string {
 		return p.ask(p.me, read(wire.OpExists, p.path+"//", true), numbered(wire.OpRemoveWatches, p.path+"//", 2))
@@ -80,6 +85,9 @@ var deliberate = []struct {
 	{"a write queued behind setACL", "", "0, 0, -102", func(p probe) string {
 		lock := write(wire.Write{Op: wire.OpSetACL, Path: p.path}, writeOnly)
 		return p.ask(p.me, create(p.path, ""), lock, create(p.path+"/child", ""))
+	}},
+	{"exists on an unreadable node", "0, 0", "0, -102", func(p probe) string {
+		return p.ask(p.me, p.make(wire.OpCreate, znode.Persistent, writeOnly), read(wire.OpExists, p.path, false))
 	}},
 	{"catch-up on an unreadable node", "0, data changed, 0", "0, 0", func(p probe) string {
 		restore := request{Request: rawzk.SetWatches(0, []string{p.path}, nil, nil)}

@@ -57,7 +57,7 @@ func TestRoostAnswersAsZooKeeperDoes(t *testing.T) {
 	for _, op := range []wire.Op{1, 2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 14, 15, 17, 18, 19, 21, 22, 100, 101, 103, 104, 105, 106, 107, -11} {
 		require.True(t, r.succeeded[op], "op %d never succeeded", op)
 	}
-	for _, code := range []znode.Error{-5, -6, -8, -101, -102, -103, -108, -110, -111, -114, -115, -121, -123, -125} {
+	for _, code := range []znode.Error{-5, -6, -8, -101, -102, -103, -108, -110, -111, -114, -115, -121, -125} {
 		require.True(t, r.refused[code], "no request was refused with %d", code)
 	}
 	require.Greater(t, r.events, *steps/20)

@@ -20,6 +20,12 @@ func (r *run) differsOnPurpose(c *client, q request, earlier []request) bool {
 	switch q.Op {
 	case wire.OpCheck: // 3.8.0 never answers a lone check that passes
 		return true
+	case wire.OpExists: // since 3.9.2 it needs READ
+		if slices.ContainsFunc(earlier, restricts) || q.path != "" && !r.mayRead(c, q.path) {
+			return r.err == nil
+		}
+	case wire.OpReconfig: // a refused one uses up a zxid in ZooKeeper
+		return true
 	case wire.OpCheckWatches, wire.OpRemoveWatches:
 		return r.watchQueryDiffers(c, q)
 	case wire.OpMulti, wire.OpMultiRead:
@@ -34,6 +40,8 @@ func (r *run) differsOnPurpose(c *client, q request, earlier []request) bool {
 func isWrite(q request) bool {
 	return q.Op.IsCreate() || slices.Contains([]wire.Op{wire.OpDelete, wire.OpSetData, wire.OpSetACL, wire.OpMulti}, q.Op)
 }
+
+func restricts(q request) bool { return q.restricts || slices.ContainsFunc(q.items, restricts) }
 
 func bodyDiffers(q request) bool {
 	switch q.Op {
@@ -80,9 +88,10 @@ func (r *run) watchQueryDiffers(c *client, q request) bool {
 // canRestore reports whether setWatches may name path in the list of that kind.
 // ZooKeeper sends catch-up events even for nodes that c may not read.
 func (r *run) canRestore(c *client, path string, kind int) bool {
-	if !znode.ValidPath(path) || c.wouldReplace(path, kind) {
-		return false
-	}
+	return znode.ValidPath(path) && !c.wouldReplace(path, kind) && r.mayRead(c, path)
+}
+
+func (r *run) mayRead(c *client, path string) bool {
 	replies := r.exchange(c, read(wire.OpGetData, path, false))
 	return r.err == nil && replies[0].Code != znode.ErrNoAuth
 }

@@ -3,6 +3,7 @@ package differential
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/roost/roost/internal/rawzk"
@@ -13,14 +14,15 @@ import (
 // request is an encoded request, with the fields that the test needs to see again.
 type request struct {
 	rawzk.Request
-	path   string
-	watch  bool
-	number int32 // a version, or the mode or type of a watch
-	mode   znode.Mode
-	ttl    int64
-	items  []request
-	note   string // the rest, for people
-	closes bool   // the server should end the connection
+	path      string
+	watch     bool
+	number    int32 // a version, or the mode or type of a watch
+	mode      znode.Mode
+	ttl       int64
+	restricts bool // it gives a node an ACL other than the open one
+	items     []request
+	note      string // the rest, for people
+	closes    bool   // the server should end the connection
 }
 
 func (q request) String() string {
@@ -67,11 +69,12 @@ func numbered(op wire.Op, path string, n int32) request {
 
 func write(w wire.Write, acl []znode.ACL) request {
 	w.ACL = wire.AppendACL(nil, acl)
-	note := "data=" + describeBytes(w.Data)
+	note := fmt.Sprintf("data=%.20s(%d bytes)", describeBytes(w.Data), len(w.Data))
 	if w.Op.IsCreate() || w.Op == wire.OpSetACL {
 		note += fmt.Sprintf(" mode=%d ttl=%d acl=%v", w.Mode, w.TTL, acl)
 	}
-	return request{Request: rawzk.Write(w), path: w.Path, number: w.Version, mode: w.Mode, ttl: w.TTL, note: note}
+	restricts := len(acl) > 0 && !slices.Equal(acl, znode.OpenACL())
+	return request{Request: rawzk.Write(w), restricts: restricts, path: w.Path, number: w.Version, mode: w.Mode, ttl: w.TTL, note: note}
 }
 
 func create(path, data string) request {
@@ -84,6 +87,11 @@ func multi(op wire.Op, items ...request) request {
 
 func auth(scheme, secret string) request {
 	return request{Request: rawzk.Auth(scheme, secret), note: scheme + " " + secret}
+}
+
+func reconfig() request {
+	body := wire.AppendString(wire.AppendString(wire.AppendString(nil, ""), "2"), "")
+	return request{Request: rawzk.Request{Op: wire.OpReconfig, Body: wire.AppendLong(body, int64(-1))}}
 }
 
 func pick[T any](r *run, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -256,8 +264,7 @@ func (r *run) randomOther() request {
 	case 9:
 		return request{Request: rawzk.Request{Op: wire.OpWhoAmI}}
 	case 10:
-		body := wire.AppendString(wire.AppendString(wire.AppendString(nil, ""), "2"), "")
-		return request{Request: rawzk.Request{Op: wire.OpReconfig, Body: wire.AppendLong(body, int64(-1))}}
+		return reconfig()
 	}
 	return ping
 }

@@ -1,6 +1,7 @@
 package differential
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -182,6 +183,9 @@ func (s *side) session(id int64) string {
 func describeBytes(b []byte) string {
 	if b == nil {
 		return "null"
+	}
+	if len(b) > 200 {
+		return fmt.Sprintf("sha256:%x", sha256.Sum256(b))
 	}
 	return fmt.Sprintf("%q", b)
 }
