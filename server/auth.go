@@ -109,8 +109,12 @@ func (c *conn) addIdentity(id znode.Identity) {
 }
 
 func (c *conn) whoAmI() []byte {
-	body := wire.AppendInt(nil, len(c.caller.Identities))
-	for _, id := range c.caller.Identities {
+	identities := c.caller.Identities
+	if c.admin {
+		identities = append(slices.Clip(identities), znode.Identity{Scheme: "super"})
+	}
+	body := wire.AppendInt(nil, len(identities))
+	for _, id := range identities {
 		if id.Scheme == znode.SchemeDigest {
 			id.ID, _, _ = strings.Cut(id.ID, ":")
 		}

@@ -77,3 +77,14 @@ func TestRequiredAuthenticationComesBeforeAnyRequest(t *testing.T) {
 	expectClosed(t, p)
 	connect(t, s.Addr()).must(rawzk.Auth("digest", "ann:pw"), get("/"))
 }
+
+func TestWhoAmITellsTheSuperUserSo(t *testing.T) {
+	p := connect(t, serve(t, Config{SuperDigest: znode.DigestID("root:pw")}).Addr())
+	d := p.must(rawzk.Auth("digest", "root:pw"), rawzk.Request{Op: wire.OpWhoAmI})
+
+	var identities []string
+	for range d.Int() {
+		identities = append(identities, d.Text()+":"+d.Text())
+	}
+	require.ElementsMatch(t, []string{"ip:127.0.0.1", "digest:root", "super:"}, identities)
+}
