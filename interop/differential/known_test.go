@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/roost/roost/internal/wire"
 	"github.com/roost/roost/znode"
@@ -47,6 +48,8 @@ func bodyDiffers(q request) bool {
 	switch q.Op {
 	case wire.OpExists, wire.OpGetData, wire.OpGetChildren, wire.OpGetChildren2, wire.OpGetACL, wire.OpGetAllChildrenNumber:
 		return q.path == "" // ZooKeeper reads the root
+	case wire.OpSync: // it garbles these in the echo
+		return strings.ContainsFunc(q.path, func(c rune) bool { return c == utf8.RuneError || c > 0xffff })
 	case wire.OpCreate, wire.OpCreate2:
 		return q.mode == znode.Container // it makes a plain node
 	case wire.OpCreateContainer:
@@ -57,8 +60,11 @@ func bodyDiffers(q request) bool {
 	return false
 }
 
-// itemDiffers: for unknown flags 3.8.0 fails the item, and 3.9 the whole multi.
-func itemDiffers(item request) bool { return item.Op.IsCreate() && !item.mode.Valid() }
+// itemDiffers covers flags that are unknown, or contradict the item's op on whether
+// there is a TTL. 3.8.0 looks at them only when it gets to the item, if at all.
+func itemDiffers(item request) bool {
+	return item.Op.IsCreate() && (!item.mode.Valid() || item.mode.IsTTL() != (item.Op == wire.OpCreateTTL))
+}
 
 // wouldReplace: in 3.8.0 a connection has one mode of watch per path, the latest.
 func (c *client) wouldReplace(path string, kind int) bool {
@@ -117,6 +123,11 @@ func (s *side) multiResult(item request, op wire.Op, text string) (wire.Op, stri
 		return wire.OpCreate, path
 	}
 	return op, text
+}
+
+// strayBody: ZooKeeper puts the results so far after the error of a multiRead that it refuses.
+func (s *side) strayBody(f frame) bool {
+	return !s.isRoost && f.request.Op == wire.OpMultiRead && f.Code == znode.ErrMarshalling
 }
 
 // sortEvents orders the events of a closing session, whose ephemerals go in no fixed order.

@@ -102,7 +102,7 @@ func (s *side) describe(frames []frame, before int64) []string {
 				line += " " + s.body(f.request, f.request.Op, d)
 			}
 		}
-		if d.Failed() || len(d.Rest()) > 0 {
+		if d.Failed() || len(d.Rest()) > 0 && !s.strayBody(f) {
 			line += fmt.Sprintf(" MALFORMED %x", f.Body)
 		}
 		lines = append(lines, line)
