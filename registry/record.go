@@ -150,7 +150,10 @@ func Decode(data []byte) (*Instance, error) {
 		}
 	}
 	if in.Health = cmp.Or(in.Health, Up); in.Health == OutOfService {
-		in.Drained, in.Health = true, cmp.Or(Status(r.Roost.text(ownHealth)), Up)
+		in.Drained, in.Health = true, Up
+		if own := Status(r.Roost.text(ownHealth)); own != "" && own != OutOfService {
+			in.Health = own
+		}
 	} else if in.Status() == Up && r.Enabled != nil && !*r.Enabled {
 		in.Drained = true
 	}

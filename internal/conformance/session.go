@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -232,4 +233,20 @@ func abandonedSessionIsClosedOnReturn(e *env) {
 	closed := f.proxy.Once(testproxy.Request(testproxy.OpClose), func() testproxy.Verdict { return testproxy.Pass })
 	receive(e, closed)
 	e.awaitGone(f.Client, "/mine")
+}
+
+// Wipe tests a client whose server is replaced by an empty one. That hangs up on
+// a client that has seen a later zxid, and never says that its session is gone.
+func Wipe(t *testing.T, before, after Target) {
+	e := newEnv(t, before)
+	f := e.flaky(shortSession)
+	old := e.conn(f.Client)
+	for range 20 {
+		e.set(f, "/", "a later zxid")
+	}
+	f.proxy.Redirect(after)
+	f.proxy.Cut()
+	e.reach(f, client.Lost)
+	require.False(e, e.exists(f, "/"))
+	require.Error(e, old.Context().Err())
 }

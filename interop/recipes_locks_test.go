@@ -1,0 +1,144 @@
+package interop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"testing"
+
+	"github.com/go-zookeeper/zk"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/testproxy"
+	"github.com/roost/roost/interop/harness"
+	"github.com/roost/roost/lock"
+)
+
+// lockMix is how one of our locks and another client's treat each other. The
+// table in docs/locks.md comes from these.
+type lockMix struct {
+	ours, theirs     string
+	theyWait, weWait bool
+}
+
+var (
+	curatorMixes = []lockMix{
+		{"mutex", "mutex", true, true},
+		{"write", "write", true, true},
+		{"write", "read", true, true},
+		{"read", "write", true, true},
+		{"read", "read", false, false},
+		// Curator's two kinds of lock do not know each other's names.
+		{"mutex", "read", false, true},
+		{"mutex", "write", false, true},
+		{"write", "mutex", false, true},
+		{"read", "mutex", false, true},
+	}
+	// All but "plain" are given our names as extra_lock_patterns.
+	kazooMixes = []lockMix{
+		{"mutex", "plain", false, true},
+		{"write", "plain", false, true},
+		{"mutex", "mutex", true, true},
+		{"write", "mutex", true, true},
+		{"read", "mutex", true, true},
+		{"mutex", "write", true, true},
+		{"write", "write", true, true},
+		{"read", "write", true, true},
+		{"mutex", "read", true, true},
+		{"write", "read", true, true},
+		{"read", "read", false, false},
+	}
+)
+
+type acquireFunc func(context.Context) (*lock.Hold, error)
+
+func ourLock(c *client.Client, kind, path string, options lock.Options) (wait, try acquireFunc) {
+	mutex, rw := lock.NewMutex(c, path, options), lock.NewRWMutex(c, path, options)
+	switch kind {
+	case "read":
+		return rw.RLock, rw.TryRLock
+	case "write":
+		return rw.Lock, rw.TryLock
+	}
+	return mutex.Lock, mutex.TryLock
+}
+
+func mixLocks(t *testing.T, c *client.Client, peer *recipePeer, root string, mixes []lockMix) {
+	ctx := harness.Context(t)
+	for _, want := range mixes {
+		path := fmt.Sprintf("%s/%s-%s", root, want.ours, want.theirs)
+		theirs := want.theirs + " " + path
+		release := func() { require.Equal(t, "true", peer.ask(t, "unlock")) }
+		wait, try := ourLock(c, want.ours, path, lock.Options{OnWait: func(int) { release() }})
+		got := lockMix{ours: want.ours, theirs: want.theirs}
+
+		hold, err := wait(ctx)
+		require.NoError(t, err)
+		if got.theyWait = peer.ask(t, "try "+theirs) == "false"; got.theyWait {
+			peer.send(t, "lock "+theirs)
+			awaitContenders(t, c, path, 2)
+			require.NoError(t, hold.Unlock(ctx))
+			require.Equal(t, "true", peer.answer(t), "our release wakes their waiter")
+		}
+		require.NoError(t, hold.Unlock(ctx))
+
+		hold, err = try(ctx)
+		if got.weWait = errors.Is(err, lock.ErrBusy); got.weWait {
+			hold, err = wait(ctx) // and theirs wakes ours
+		} else {
+			release()
+		}
+		require.NoError(t, err)
+		require.NoError(t, hold.Unlock(ctx))
+		assert.Equal(t, want, got)
+	}
+}
+
+func awaitContenders(t *testing.T, c *client.Client, path string, n int) {
+	ctx := harness.Context(t)
+	for _, err := range c.WatchChildren(ctx, path) {
+		require.NoError(t, err)
+		all, err := lock.Contenders(ctx, c, path)
+		require.NoError(t, err)
+		if len(all) == n {
+			return
+		}
+	}
+}
+
+// go-zookeeper's lock has no try, so its waiting shows as its watch on our node.
+func mixGoZooKeeperLock(t *testing.T, c *client.Client, servers string) {
+	ctx := harness.Context(t)
+	proxy := testproxy.Start(t, testproxy.TCP(servers))
+	conn, _, err := zk.Connect([]string{proxy.Addr()}, harness.Patience, zk.WithLogger(log.New(io.Discard, "", 0)))
+	require.NoError(t, err)
+	defer conn.Close()
+	for _, kind := range []string{"mutex", "write", "read"} {
+		path := "/go-zookeeper/" + kind
+		theirs := zk.NewLock(conn, path, zk.WorldACL(zk.PermAll))
+		wait, try := ourLock(c, kind, path, lock.Options{OnWait: func(int) { require.NoError(t, theirs.Unlock()) }})
+		hold, err := wait(ctx)
+		require.NoError(t, err)
+
+		watching := proxy.Once(func(f testproxy.Frame) bool { return f.Watch && f.Path == hold.Path() },
+			func() testproxy.Verdict { return testproxy.Pass })
+		locked := make(chan error, 1)
+		go func() { locked <- theirs.Lock() }()
+		select {
+		case <-watching:
+		case err := <-locked:
+			require.FailNow(t, "it did not wait", "for our %s lock: %v", kind, err)
+		}
+		require.NoError(t, hold.Unlock(ctx))
+		require.NoError(t, <-locked)
+
+		_, err = try(ctx)
+		require.ErrorIs(t, err, lock.ErrBusy)
+		_, err = wait(ctx)
+		require.NoError(t, err)
+	}
+}
