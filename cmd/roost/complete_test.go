@@ -47,6 +47,8 @@ func TestBashScriptQuotesNamesAndCopesWithColons(t *testing.T) {
 	for typed, want := range map[string]string{
 		"roost wat":          "[watch ]",
 		`roost get /a\ `:     `[/a\ b\$\(date\) ]`,
+		`roost get "/a`:      "[]",
+		"roost get '/ser":    "[/services/]",
 		"roost drain web h:": "[80 ]",
 
 		"roost --server " + s.Server + " ls /zoo": "[/zookeeper/]",

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/znode"
 )
 
 const (
@@ -102,7 +104,16 @@ func (c *call) connected(onState func(client.State), do func(*client.Client) err
 			c.out.note("could not close the session: whatever it holds stays until it times out")
 		}
 	}()
-	return do(cl)
+	err = do(cl)
+	if chroot := c.chroot(); chroot != "" && errors.Is(err, znode.ErrNoNode) {
+		return fmt.Errorf("%w\nPaths are relative to the chroot %s.", err, chroot) //nolint:revive,staticcheck // A whole sentence, for a person.
+	}
+	return err
+}
+
+func (c *call) chroot() string {
+	_, chroot, _ := client.ParseServers(c.String("server")) // connecting reports a fault
+	return chroot
 }
 
 // goodbye returns a context for tidying up, which outlasts Ctrl-C.

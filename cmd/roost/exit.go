@@ -58,6 +58,7 @@ var causes = []struct {
 	code int
 }{
 	{znode.ErrInvalidPath, exitUsage},
+	{znode.ErrInvalidACL, exitUsage},
 	{znode.ErrNoNode, exitNotFound},
 	{znode.ErrNodeExists, exitConflict},
 	{znode.ErrBadVersion, exitConflict},

@@ -96,7 +96,7 @@ func (c *call) data() ([]byte, error) {
 // the wait, which it could not do to the read itself.
 func readInput[T any](c *call, file string, read func(io.Reader) (T, error)) (T, error) {
 	if file == "-" && isTerminal(os.Stdin) {
-		c.out.note("reading from the terminal until Ctrl-D")
+		c.out.note("reading from the terminal until Ctrl-D (on Windows, Ctrl-Z)")
 	}
 	var value, none T
 	done := make(chan error, 1)

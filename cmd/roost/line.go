@@ -36,7 +36,7 @@ func parseLine(root *cli.Command, words []string) *line {
 			i = len(words)
 		case word == "-h", word == "--help", word == "help" && len(l.command.Subcommands) > 0:
 			l.help = true
-		case word == "--version" && len(words) == 1:
+		case len(words) == 1 && (word == "--version" || word == "-v"):
 			return parseLine(root, []string{"version"})
 		case len(word) > 1 && word[0] == '-' && !negativeNumber.MatchString(word):
 			name, _, hasValue := strings.Cut(word, "=")

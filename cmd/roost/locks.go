@@ -47,8 +47,14 @@ func showLocks(ctx context.Context, c *call, cl *client.Client, path string) err
 	if err != nil {
 		return err
 	}
-	if len(contenders) == 0 && c.Bool("release") {
-		return failf(exitNotFound, "nobody holds the lock %s", path)
+	vacant := "nobody holds the lock " + path
+	if len(contenders) == 0 {
+		if _, stat, _ := cl.Exists(ctx, path); stat.NumChildren > 0 {
+			vacant += fmt.Sprintf(" ('roost ls %s' shows the nodes under it, which may be locks)", path)
+		}
+		if c.Bool("release") {
+			return failf(exitNotFound, "%s", vacant)
+		}
 	}
 
 	records := []contenderJSON{}
@@ -68,6 +74,6 @@ func showLocks(ctx context.Context, c *call, cl *client.Client, path string) err
 		records = append(records, r)
 		rows = append(rows, []string{r.State, r.Mode, r.Token, who.Since.UTC().Format(time.RFC3339), owner, cmp.Or(r.Label, "-")})
 	}
-	c.listing(records, rows, "nobody holds the lock "+path)
+	c.listing(records, rows, vacant)
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -60,7 +61,7 @@ type interrupted struct{ signal syscall.Signal }
 func (i interrupted) Error() string { return i.signal.String() }
 
 // untilInterrupted returns a context that ends at the first signal asking the
-// process to stop. A second one ends the process without waiting.
+// process to stop. Another, a second or more later, ends it without waiting.
 func untilInterrupted() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
@@ -70,8 +71,9 @@ func untilInterrupted() context.Context {
 	}
 	go func() {
 		number, _ := (<-signals).(syscall.Signal)
-		signal.Stop(signals)
 		cancel(interrupted{number})
+		time.Sleep(time.Second) // timeout(1) sends its signal twice
+		signal.Stop(signals)
 	}()
 	return ctx
 }

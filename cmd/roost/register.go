@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
+	"os/signal"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -24,8 +27,10 @@ func registerCommand() *cli.Command {
 		Name:     "register",
 		Category: categoryRegistry,
 		Usage:    "list an instance of a service while a command runs",
-		Description: `Keeps the instance under /services/NAME, through outages, until CMD ends, and exits
-with CMD's status. CMD finds the id in ROOST_INSTANCE_ID, and is killed if roost is.
+		Description: `Keeps the instance under /services/NAME, through outages, until CMD ends or roost is
+told to stop, and exits with CMD's status. CMD finds the id in ROOST_INSTANCE_ID, and
+is killed if roost is.
+
 With no CMD it prints the id, and keeps the instance until interrupted.
 
 With --check the instance is STARTING until the check first passes, DOWN while it
@@ -85,13 +90,13 @@ func register(c *call) error {
 		}
 		// Not c's lifetime: CMD may well carry on after a signal.
 		ctx, cancel := context.WithCancel(context.WithoutCancel(c))
-		var helpers sync.WaitGroup
+		var checker sync.WaitGroup
 		if check != nil {
-			helpers.Go(func() { check.run(ctx, registration, c.out) })
+			checker.Go(func() { check.run(ctx, registration, c.out) })
 		}
 		err = keepRegistered(c, registration)
 		cancel()
-		helpers.Wait()
+		checker.Wait()
 
 		ctx, cancel = c.goodbye()
 		defer cancel()
@@ -167,9 +172,17 @@ func startRegistration(c *call, cl *client.Client, instance registry.Instance) (
 func keepRegistered(c *call, registration *registry.Registration) error {
 	in := registration.Instance()
 	if c.program != nil {
+		// Callers should stop coming while CMD shuts down. SIGHUP is often a reload.
+		stopping, stop := signal.NotifyContext(context.WithoutCancel(c), os.Interrupt, syscall.SIGTERM)
+		defer stop()
 		go func() {
-			if <-registration.Done(); errors.Is(registration.Err(), registry.ErrDeregistered) {
-				c.out.note("%s %s was deregistered; the command runs on", in.Service, in.ID)
+			select {
+			case <-stopping.Done():
+				_ = registration.Close(stopping) // it goes on in the background
+			case <-registration.Done():
+				if errors.Is(registration.Err(), registry.ErrDeregistered) {
+					c.out.note("%s %s was deregistered; the command runs on", in.Service, in.ID)
+				}
 			}
 		}()
 		return c.runProgram(supervise.Job{Env: []string{"ROOST_INSTANCE_ID=" + in.ID}})

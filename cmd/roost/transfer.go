@@ -34,7 +34,7 @@ an export may or may not be in it.`,
 
 func exportTree(ctx context.Context, c *call, cl *client.Client, path string) error {
 	options := subtree.ExportOptions{NoACL: c.Bool("no-acl")}
-	if _, chroot, _ := client.ParseServers(c.String("server")); chroot == "" {
+	if c.chroot() == "" {
 		options.Skip = "/zookeeper"
 	}
 	count := func(int) {}

@@ -109,6 +109,7 @@ func TestMistakesAreNamedBeforeAnyServerIsAsked(t *testing.T) {
 		"create /a x --file y":                  "not both",
 		"create /a --ephemeral --ttl 1s":        "cannot be both --ephemeral and --ttl",
 		"create /a --container --sequential":    "cannot be both --container and --sequential",
+		"create /a --ttl 0s":                    "at least 1ms",
 		"create /a --acl auth::r":               "there is no --auth",
 		"acl set /a":                            "ENTRY is missing",
 		"acl set /a digest:amy:password:r":      "roost acl digest",

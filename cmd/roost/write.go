@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -63,7 +64,7 @@ func create(c *call) error {
 		switch {
 		case errors.Is(err, znode.ErrNoNode):
 			parent, _ := znode.Split(path)
-			return failf(exitNotFound, "create %s: the parent %s does not exist (-p makes it)", path, parent)
+			return fmt.Errorf("create %s: parent %s: %w (-p makes it)", path, parent, znode.ErrNoNode)
 		case errors.Is(err, znode.ErrUnimplemented) && options.Mode.IsTTL():
 			return fmt.Errorf("create %s: the server has TTL nodes turned off (extendedTypesEnabled=true turns them on)", path)
 		case err != nil:
@@ -117,6 +118,9 @@ func createOptions(c *call) (options client.CreateOptions, err error) {
 	}
 	if len(kinds) > 1 {
 		return options, usagef("a node cannot be both %s", strings.Join(kinds[:2], " and "))
+	}
+	if c.IsSet("ttl") && options.TTL < time.Millisecond {
+		return options, usagef("--ttl must be at least 1ms")
 	}
 	if c.Bool("parents") {
 		options.Parents = client.PersistentParents
@@ -210,6 +214,8 @@ func remove(c *call, path string) error {
 	}
 	return c.session(func(ctx context.Context, cl *client.Client) error {
 		switch err := cl.Delete(ctx, path, version); {
+		case errors.Is(err, znode.ErrBadArguments):
+			return failf(exitDenied, "%s belongs to the server, and cannot be removed", path)
 		case !errors.Is(err, znode.ErrNotEmpty):
 			return err
 		case !c.Bool("recursive"):

@@ -61,6 +61,7 @@ func twentyLocks(t *testing.T, s *Shell) {
 		states, order = append(states, "waiting"), order+strconv.Itoa(i)+"\n"
 		s.Queue("/locks/job", states...)
 	}
+	s.Fails(0, "'roost ls /locks' shows", "locks", "/locks")
 	gate.Stop()
 
 	for _, p := range contenders {

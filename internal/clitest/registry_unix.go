@@ -92,6 +92,14 @@ func registerCommand(t *testing.T, s *Shell) {
 	require.Empty(t, p.Stderr.String())
 	require.Equal(t, "[]\n", s.OK("services", "--json"))
 
+	// Told to stop, it leaves the list without waiting for the command.
+	p, finish := s.Gated("register", "web", web, "--", "sh", "-c", `trap '' TERM; echo ready; cat`)
+	p.Stdout.Next("ready")
+	p.Signal(syscall.SIGTERM)
+	s.Await("[]\n", "services", "--json")
+	finish()
+	p.Exits(0)
+
 	p = s.Start("register", "web", web, "--", "sh", "-c", `trap 'echo reloaded' USR1; echo ready; while :; do sleep 60 & wait; done`)
 	p.Stdout.Next("ready")
 	s.OK("deregister", "web", web)

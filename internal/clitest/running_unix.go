@@ -94,6 +94,7 @@ func ephemeralNode(t *testing.T, s *Shell) {
 		path := p.Stdout.Line()
 		s.Fails(Conflict, "ephemeral nodes cannot have children", "create", path+"/child")
 		p.Signal(signal)
+		_ = p.cmd.Process.Signal(signal) // as timeout(1) does; the process may have ended
 		p.Exits(0)
 		require.Empty(t, s.OK("ls", "/"))
 	}

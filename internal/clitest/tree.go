@@ -20,7 +20,7 @@ var treeScenarios = []scenario{
 }
 
 func nodeLife(t *testing.T, s *Shell) {
-	s.Fails(NotFound, "the parent /a does not exist (-p makes it)", "create", "/a/z")
+	s.Fails(NotFound, "parent /a: node does not exist (-p makes it)\nPaths are relative to the chroot "+s.Chroot, "create", "/a/z")
 	require.Equal(t, "/a/z\n", s.OK("create", "/a/z", "one", "-p"))
 	require.JSONEq(t, `{"path":"/a/b/c"}`, s.OK("--json", "create", "--parents", "/a/b/c/"))
 	s.Fails(Conflict, "already exists", "create", "/a/z")
@@ -99,6 +99,9 @@ func acls(t *testing.T, s *Shell) {
 	s.Fails(Denied, "permission denied", "get", "/top/secret")
 	bob.Fails(Denied, "permission denied", "set", "/top/secret", "0")
 	require.Equal(t, "42", s.OK("get", "/top/secret", "--auth", "amy:one"))
+
+	s.Fails(Usage, "invalid ACL", "acl", "set", "/top", "unknown:x:r")
+	s.Fails(Denied, "belongs to the server", "rm", "-r", "/zookeeper", "--server", s.Server)
 
 	tree := s.Start("tree", "/top")
 	tree.Exits(Denied)
