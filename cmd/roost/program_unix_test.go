@@ -38,7 +38,7 @@ func TestCommandsFateIsTheExitStatus(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(s.Dir, "plain"), []byte("text"), 0o644))
 	s.Fails(126, "permission denied", "lock", "/job", "--", "./plain")
 	require.NoError(t, os.Chmod(filepath.Join(s.Dir, "plain"), 0o755))
-	s.Fails(126, "a script that starts with #!", "lock", "/job", "--", "./plain")
+	s.Fails(126, "a script with a #! line", "lock", "/job", "--", "./plain")
 	s.Queue("/job")
 }
 

@@ -42,7 +42,7 @@ func TestExamplesInHelpUseRealCommandsAndFlags(t *testing.T) {
 		_, examples, _ := strings.Cut(command.CustomHelpTemplate, "Examples:\n")
 		for example := range strings.Lines(examples) {
 			for _, use := range regexp.MustCompile(`[ (]roost `).Split(example, -1)[1:] {
-				use, _, _ = strings.Cut(use, " |")
+				use = regexp.MustCompile(`[|)]`).Split(use, 2)[0]
 				require.NoError(t, parseLine(rootCommand(), strings.Fields(use)).check(), example)
 			}
 		}
@@ -86,7 +86,7 @@ func closedPort(t *testing.T) string {
 
 func TestMistakesAreNamedBeforeAnyServerIsAsked(t *testing.T) {
 	s := newShell(t).With("ROOST_SERVER=" + closedPort(t))
-	for typed, message := range map[string]string{
+	for typed, message := range map[string]string{ //nolint:gosec // No real credentials.
 		"regster":                     "did you mean register?",
 		"help nothing":                `unknown command "nothing"`,
 		"acl":                         "choose one of: get, set, digest",

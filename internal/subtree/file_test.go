@@ -42,7 +42,7 @@ func TestReadsAFileHoweverItWasSaved(t *testing.T) {
 func TestRefusesAFaultyFileAndSaysWhere(t *testing.T) {
 	third := func(line string) string { return header + root + line + "\n" + end }
 	for file, want := range map[string]string{
-		" \n":                "it is empty",
+		"":                   "it is empty",
 		"path,data\n":        "line 1: this is not an export",
 		root + end:           "line 1: this is not an export",
 		header + end:         "no nodes",

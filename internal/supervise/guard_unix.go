@@ -115,7 +115,7 @@ func (g *guard) start(s *start) (err error) {
 	attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: sys}
 	g.group, err = syscall.ForkExec(string(s.Path), args, attr)
 	if errors.Is(err, unix.ENOEXEC) {
-		return errors.New("it is neither a program for this machine nor a script that starts with #!")
+		return errors.New("it is neither a program for this machine nor a script with a #! line")
 	}
 	return err
 }
