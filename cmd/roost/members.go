@@ -144,5 +144,8 @@ func callAnyServer(c *call, request admin.Request) ([]admin.Member, error) {
 		}
 		failures = errors.Join(failures, fmt.Errorf("%s: %w", cl.Addr, err))
 	}
+	if code == exitUnreachable {
+		failures = errors.Join(failures, errors.New("see what the servers say with roost status, or name others with --server"))
+	}
 	return nil, exitError{code, failures}
 }

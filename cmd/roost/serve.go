@@ -1,10 +1,15 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"net"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"github.com/urfave/cli/v2"
@@ -80,9 +85,13 @@ func serve(c *call) error {
 	cfg.Logger, cfg.Bootstrap = log, c.Bool("bootstrap")
 
 	paceCollector()
+	// Some supervisors signal both the process and its group. The second SIGTERM
+	// must not cut the hand-over short; a second Ctrl-C still does.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+
 	srv, err := server.Start(cfg)
 	if err != nil {
-		return err
+		return withNextStep(err)
 	}
 	log.Info("listening for clients", "address", srv.Addr(), "dataDir", cfg.DataDir, "version", version.String())
 	for ready := srv.Ready(); ; ready = nil {
@@ -96,4 +105,19 @@ func serve(c *call) error {
 			return fmt.Errorf("the server stopped: %w", srv.Err())
 		}
 	}
+}
+
+// withNextStep adds to the system's bare refusals which flag to change.
+func withNextStep(err error) error {
+	if refused, ok := errors.AsType[*net.OpError](err); ok && refused.Op == "listen" {
+		change := "choose another address with --listen"
+		if strings.Contains(err.Error(), "for peers") {
+			change = "correct this server's line among the members, or set peerListenAddress"
+		}
+		return fmt.Errorf("%w\nThe port must be free, and the host must be this machine: stop what holds the port, or %s.", err, change) //nolint:revive,staticcheck // Whole sentences, for a person.
+	}
+	if _, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("%w\nThis user must be able to write to the data directory: fix that, or choose another with --data-dir.", err) //nolint:revive,staticcheck // As above.
+	}
+	return err
 }

@@ -10,10 +10,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/textfile"
 )
+
+// minElectionTimeout is two of the leader's heartbeats.
+const minElectionTimeout = 100 * time.Millisecond
 
 func (l *loader) ensemble() {
 	l.cfg.Reconfig = l.boolean("reconfigEnabled", false)
@@ -23,6 +27,9 @@ func (l *loader) ensemble() {
 	}
 	timeout, _ := l.number("electionTimeout", 1, math.MaxInt32)
 	l.cfg.ElectionTimeout = cmp.Or(l.from.ElectionTimeout, millis(timeout))
+	if t := l.cfg.ElectionTimeout; t != 0 && t < minElectionTimeout {
+		l.failf("an election timeout of %v is too short: the least is %v", t, minElectionTimeout)
+	}
 	if path := l.path("peerSecretFile", l.from.PeerSecretFile); path != "" {
 		secret, err := textfile.ReadSecret(path)
 		if err != nil {

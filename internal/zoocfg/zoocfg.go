@@ -64,7 +64,7 @@ func collect(from Sources) (*table, error) {
 	if from.File != "" {
 		var err error
 		if keys, err = readTable(from.File); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("reading the configuration: %w", err)
 		}
 	}
 	for _, pair := range from.Set {

@@ -277,6 +277,8 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 		"clientportaddress=127.0.0.1":                                   "write clientPortAddress",
 		"enforce.auth.enabled=true":                                     "set enforce.auth.schemes too",
 		"-Dzookeeper.enforce.auth.enabled=true":                         "without its -D",
+		"electionTimeout=2":                                             "2ms is too short",
+		"peerListenAddress=2888":                                        "is not HOST:PORT",
 		"peerType=voter":                                                "neither participant nor observer",
 		"peerSecretFile=short":                                          "at least 16 characters",
 		"peerSecretFile=wide":                                           "UTF-16",
