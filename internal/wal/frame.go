@@ -67,9 +67,15 @@ func (f *frame) encode(buf []byte, entries []*pb.Entry, salt uint64, offset int6
 	}
 	body := buf[frameHeaderBytes:]
 	le.PutUint32(buf[8:], uint32(len(body)))
-	le.PutUint32(buf[12:], crc32.Update(uint32(offset), castagnoli, body))
+	le.PutUint32(buf[12:], frameSum(salt, offset, body))
 	f.entries = body[frameFixedBytes:]
 	return buf
+}
+
+// frameSum depends on the salt, or a write torn just after the salt would bring
+// a recycled file's old frame back to life.
+func frameSum(salt uint64, offset int64, body []byte) uint32 {
+	return crc32.Update(uint32(salt>>32)^uint32(offset), castagnoli, body)
 }
 
 var errMalformed = errors.New("an entry overruns its frame")
@@ -133,7 +139,7 @@ func (r *frameReader) frameAt(offset int64) (f frame, size int64, err error) {
 		return f, 0, nil
 	}
 	body, err := r.bytesAt(offset+frameHeaderBytes, length)
-	if body == nil || crc32.Update(uint32(offset), castagnoli, body) != sum {
+	if body == nil || frameSum(r.seg.salt, offset, body) != sum {
 		return f, 0, err
 	}
 	f.flags, f.entries = body[0], body[frameFixedBytes:]

@@ -108,13 +108,16 @@ type applyJob struct {
 func (j *applyJob) Run() {
 	for _, m := range j.committed {
 		for _, e := range m.Entries {
-			entry := wal.Entry{Position: wal.Position{Index: e.GetIndex(), Term: e.GetTerm()}, Type: e.GetType(), Data: e.Data}
-			if j.err = j.applier.apply(entry); j.err != nil {
+			if j.err = j.applier.apply(entryOf(e)); j.err != nil {
 				return
 			}
 		}
 	}
 	j.progress, j.latest = j.applier.settle(), j.applier.check()
+}
+
+func entryOf(e *pb.Entry) wal.Entry {
+	return wal.Entry{Position: wal.Position{Index: e.GetIndex(), Term: e.GetTerm()}, Type: e.GetType(), Data: e.Data}
 }
 
 func (j *applyJob) finish(n *Node) error {
@@ -193,6 +196,9 @@ func (n *Node) rosterChanged() error {
 		return err
 	}
 	n.drain()
+	if n.leading != nil {
+		n.leading.restartRead()
+	}
 	n.resumeElection()
 	n.reconcile()
 	return nil

@@ -45,6 +45,17 @@ func (n *Node) found() {
 	n.appendAsPhantom(term, wal.Position{}, &pb.Entry{Type: pb.EntryConfChange.Enum(), Index: new(uint64(1)), Term: &term, Data: data})
 }
 
+// warnOfStaleSeeds speaks up when the configuration would mislead an operator, or this member after a wipe.
+func (n *Node) warnOfStaleSeeds() {
+	switch seeded, listed := len(n.cfg.Seeds) > 0, len(n.roster.Members) > 0; {
+	case n.roster.seat(n.id) == nil:
+	case seeded && !listed:
+		n.log.Warn("this data directory is standalone, so the listed members are ignored; add them with `roost members add`")
+	case len(votingSlots(n.cfg.Seeds)) <= 1 && n.roster.voters() > 1:
+		n.log.Warn("list the ensemble's members in this server's configuration; if its data were lost, it would start a new, empty cluster instead of rejoining")
+	}
+}
+
 // IsWildcard reports whether addr stands for all of a machine's addresses.
 func IsWildcard(addr string) bool {
 	parsed, err := netip.ParseAddrPort(addr)

@@ -107,6 +107,13 @@ func (n *Node) startRead() {
 	}
 }
 
+// restartRead gives up the read in flight. Raft finishes one only on a heartbeat's
+// response, and a change of configuration may have left nobody to send it.
+func (l *leadership) restartRead() {
+	l.waiting, l.reading = append(l.reading, l.waiting...), nil
+	l.reads++
+}
+
 func (n *Node) answerProbes(read raft.ReadState) {
 	l := n.leading
 	if l == nil || le.Uint64(read.RequestCtx) != l.reads {

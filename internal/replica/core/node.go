@@ -122,9 +122,7 @@ func Open(cfg Config, store *wal.Store, m Machine, net Network, now time.Time) (
 	if err := n.checkRoster(); err != nil {
 		return nil, err
 	}
-	if len(cfg.Seeds) > 0 && n.last > 0 && n.roster.seat(n.id) != nil && len(n.roster.Members) == 0 {
-		n.log.Warn("this data directory is standalone, so the listed members are ignored; add them with `roost members add`")
-	}
+	n.warnOfStaleSeeds()
 	if err := store.Resume(); err != nil {
 		return nil, err
 	}
