@@ -40,9 +40,15 @@ const maxParentTries = 100
 // Create makes a node and returns its path, which in a sequential mode ends in
 // the counter that the server added.
 func (t *tree) Create(ctx context.Context, path string, data []byte, options CreateOptions) (string, error) {
+	made, err := t.CreateStat(ctx, path, data, options)
+	return made.Path, err
+}
+
+// CreateStat is Create, and returns the new node's Stat too, at no extra cost.
+func (t *tree) CreateStat(ctx context.Context, path string, data []byte, options CreateOptions) (Result, error) {
 	r, size, err := t.createRequest(path, data, options)
 	if err != nil {
-		return "", callError("create", path, err)
+		return Result{}, callError("create", path, err)
 	}
 	made, err := t.create(ctx, r, size, options.TTL)
 	for try := 0; errors.Is(err, znode.ErrNoNode) && options.Parents != NoParents && try < maxParentTries; try++ {
@@ -51,9 +57,10 @@ func (t *tree) Create(ctx context.Context, path string, data []byte, options Cre
 		}
 	}
 	if err != nil {
-		return "", callError("create", path, err)
+		return Result{}, callError("create", path, err)
 	}
-	return t.relative(made), nil
+	made.Path = t.relative(made.Path)
+	return made, nil
 }
 
 // createRequest checks a create, and returns it with its encoded size.
@@ -88,15 +95,19 @@ func badArguments(format string, args ...any) error {
 	return notSent(fmt.Errorf("%w: %s", ErrInvalidArgument, fmt.Sprintf(format, args...)))
 }
 
-func (t *tree) create(ctx context.Context, r *zk.CreateRequest, size int, ttl time.Duration) (string, error) {
-	return write(ctx, t, size, func(l *link) (made string, err error) {
+func (t *tree) create(ctx context.Context, r *zk.CreateRequest, size int, ttl time.Duration) (Result, error) {
+	return write(ctx, t, size, func(l *link) (made Result, err error) {
+		var reply string
 		switch mode := znode.Mode(r.Flags); {
 		case mode == znode.Container:
-			made, err = l.library.CreateContainer(r.Path, r.Data, r.Flags, r.Acl)
+			reply, err = l.library.CreateContainer(r.Path, r.Data, r.Flags, r.Acl)
 		case mode.IsTTL():
-			made, err = l.library.CreateTTL(r.Path, r.Data, r.Flags, r.Acl, ttl)
+			reply, err = l.library.CreateTTL(r.Path, r.Data, r.Flags, r.Acl, ttl)
 		default:
-			made, err = l.library.Create(r.Path, r.Data, r.Flags, r.Acl)
+			reply, err = l.library.Create(r.Path, r.Data, r.Flags, r.Acl)
+		}
+		if err == nil {
+			made, err = splitCreateReply(reply)
 		}
 		return made, l.translate(err)
 	})

@@ -10,8 +10,12 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-// deleteBatch is how many nodes DeleteAll removes in one transaction.
-const deleteBatch = 128
+// DeleteAll removes up to deleteBatch nodes in one transaction, or fewer if
+// their paths pass deleteBatchBytes.
+const (
+	deleteBatch      = 128
+	deleteBatchBytes = 256 << 10
+)
 
 // DeleteAll removes a node and everything below it, at any size, and carries on
 // through reconnects. It is not atomic: if it fails, part of the subtree is
@@ -27,7 +31,16 @@ func (c *Client) DeleteAll(ctx context.Context, path string, progress func(remov
 	case !errors.Is(err, znode.ErrNotEmpty) && !errors.Is(err, errLinkDown):
 		return err
 	}
-	return d.remove(ctx, []string{path})
+	for {
+		parents, err := d.descend(ctx, path)
+		if err != nil {
+			return err
+		}
+		slices.Reverse(parents)
+		if complete, err := d.removeInOrder(ctx, parents); complete || err != nil {
+			return err
+		}
+	}
 }
 
 type deletion struct {
@@ -38,50 +51,82 @@ type deletion struct {
 	removed int
 }
 
-// remove deletes subtrees a level at a time, so that a tree of any shape keeps
-// the connection full.
-func (d *deletion) remove(ctx context.Context, paths []string) error {
-	for {
-		parents, err := collect(slices.Collect(slices.Chunk(paths, deleteBatch)), func(batch []string) ([]string, error) {
-			return d.removeLeaves(ctx, batch)
+// descend walks a subtree a level at a time, and returns the nodes that it has
+// left, parents first. A wide level is mostly leaves, which it deletes unread. A
+// narrow one it only lists, as even a refused delete waits for the disk.
+func (d *deletion) descend(ctx context.Context, path string) (left []string, err error) {
+	for level := []string{path}; len(level) > 0; {
+		if len(level) >= deleteBatch {
+			level, err = collect(batches(level), func(batch []string) ([]string, error) {
+				if d.removeTogether(ctx, batch) {
+					return nil, nil
+				}
+				return collect(batch, func(path string) ([]string, error) { return d.removeOne(ctx, path) })
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+		left = append(left, level...)
+		level, err = collect(level, func(parent string) ([]string, error) {
+			children, err := d.list(ctx, parent)
+			if errors.Is(err, znode.ErrNoAuth) { // it may be a leaf, which needs no reading
+				return nil, nil
+			}
+			return children, err
 		})
-		if err != nil || len(parents) == 0 {
-			return err
-		}
-		children, err := collect(parents, func(parent string) ([]string, error) { return d.list(ctx, parent) })
 		if err != nil {
-			return err
-		}
-		if err := d.remove(ctx, children); err != nil {
-			return err
-		}
-		paths = parents
-	}
-}
-
-// removeLeaves deletes the paths that have no children, and returns the rest.
-func (d *deletion) removeLeaves(ctx context.Context, paths []string) (left []string, err error) {
-	if len(paths) > 1 {
-		ops := make([]Op, len(paths))
-		for i, path := range paths {
-			ops[i] = DeleteOp(path, znode.AnyVersion)
-		}
-		if _, err := d.client.Multi(ctx, ops...); err == nil {
-			d.count(len(paths))
-			return nil, nil
-		}
-	}
-	return collect(paths, func(path string) ([]string, error) {
-		switch err := d.client.Delete(ctx, path, znode.AnyVersion); {
-		case err == nil:
-			d.count(1)
-		case errors.Is(err, znode.ErrNotEmpty), errors.Is(err, errLinkDown):
-			return []string{path}, nil
-		case !errors.Is(err, znode.ErrNoNode):
 			return nil, err
 		}
-		return nil, nil
-	})
+	}
+	return left, nil
+}
+
+// removeInOrder reports false if the subtree needs another walk, as it does
+// when others have added to it.
+func (d *deletion) removeInOrder(ctx context.Context, paths []string) (complete bool, err error) {
+	complete = true
+	for _, batch := range batches(paths) {
+		if d.removeTogether(ctx, batch) {
+			continue
+		}
+		for _, path := range batch {
+			left, err := d.removeOne(ctx, path)
+			if len(left) > 0 {
+				complete = false
+				_, err = d.list(ctx, path) // if that is refused, no walk will do better
+			}
+			if err != nil {
+				return false, err
+			}
+		}
+	}
+	return complete, nil
+}
+
+func (d *deletion) removeTogether(ctx context.Context, paths []string) bool {
+	ops := make([]Op, len(paths))
+	for i, path := range paths {
+		ops[i] = DeleteOp(path, znode.AnyVersion)
+	}
+	_, err := d.client.Multi(ctx, ops...)
+	if err == nil {
+		d.count(len(paths))
+	}
+	return err == nil
+}
+
+// removeOne returns path if the node may still be there.
+func (d *deletion) removeOne(ctx context.Context, path string) (left []string, err error) {
+	switch err := d.client.Delete(ctx, path, znode.AnyVersion); {
+	case err == nil:
+		d.count(1)
+	case errors.Is(err, znode.ErrNotEmpty), errors.Is(err, errLinkDown):
+		return []string{path}, nil
+	case !errors.Is(err, znode.ErrNoNode):
+		return nil, err
+	}
+	return nil, nil
 }
 
 func (d *deletion) list(ctx context.Context, parent string) ([]string, error) {
@@ -93,6 +138,16 @@ func (d *deletion) list(ctx context.Context, parent string) ([]string, error) {
 		children[i] = znode.Join(parent, name)
 	}
 	return children, err
+}
+
+func batches(paths []string) (all [][]string) {
+	start, size := 0, 0
+	for i, path := range paths {
+		if size += len(path); i+1-start == deleteBatch || size >= deleteBatchBytes || i+1 == len(paths) {
+			all, start, size = append(all, paths[start:i+1]), i+1, 0
+		}
+	}
+	return all
 }
 
 func (d *deletion) count(n int) {

@@ -39,8 +39,8 @@ type Change struct {
 //
 // Like the other continuous watches, it needs no node to exist yet, and lasts
 // through reconnects and lost sessions. It runs while its caller ranges over
-// it, and ends with an error: that of ctx, ErrClosed, or the server's refusal
-// to show path.
+// it, and ends with an error: that of ctx, ErrClosed, ErrTooLarge, or the
+// server's refusal to show path.
 func (c *Client) WatchNode(ctx context.Context, path string) iter.Seq2[Update, error] {
 	return c.follow(ctx, scope{root: path, withRoot: true})
 }

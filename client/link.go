@@ -45,6 +45,7 @@ type link struct {
 	heartbeats chan struct{} // gets a value for each heartbeat answered
 	calls      atomic.Int32  // how many are inside the library
 	abandoned  abandonedCalls
+	creates    unansweredCreates
 
 	// Used only by the library's receiver.
 	in        *bufio.Reader
@@ -170,10 +171,13 @@ func (l *link) Write(frame []byte) (int, error) {
 	case op == opPing: // the heartbeat does its job
 	case op == opClose:
 		close(l.released)
-	case l.enqueue(frame) >= flushSize || l.calls.Load() <= 1:
-		l.flush() // a lone caller has nobody to wait for
 	default:
-		signal(l.wake)
+		l.creates.note(frame)
+		if l.enqueue(frame) >= flushSize || l.calls.Load() <= 1 {
+			l.flush() // a lone caller has nobody to wait for
+		} else {
+			signal(l.wake)
+		}
 	}
 	return len(frame), nil
 }
@@ -256,7 +260,7 @@ func (l *link) nextFrame() error {
 	if zxid := int64(binary.BigEndian.Uint64(reply[4:])); xid != xidEvent && zxid > 0 {
 		l.session.lastZxid.Store(zxid)
 	}
-	switch {
+	switch created := l.creates.answered(xid) && code == znode.OK; {
 	case xid == xidHeartbeat && code == znode.OK:
 		signal(l.heartbeats)
 	case xid == xidClose && (code == znode.OK || code == znode.ErrSessionExpired):
@@ -264,6 +268,9 @@ func (l *link) nextFrame() error {
 		return ErrClosed
 	case xid == xidHeartbeat, xid == xidClose:
 		return code
+	case size <= l.maxReply && created:
+		l.madeUp, err = readCreateReply(l.in, size)
+		return err
 	case size <= l.maxReply:
 		l.frameLeft = 4 + size
 		return nil

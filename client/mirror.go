@@ -94,7 +94,7 @@ func (m *mirror) readDue(ctx context.Context, t *tree, q *query, due map[string]
 	answers := make([]answer, len(paths))
 	err := fanout.Each(len(paths), func(i int) error {
 		v, err := m.read(ctx, t, q, paths[i])
-		if err != nil && (paths[i] == m.root || !Refused(err) && !errors.Is(err, ErrTooLarge)) {
+		if err != nil && (paths[i] == m.root || !Refused(err)) {
 			return err
 		}
 		answers[i] = answer{v, err, true}

@@ -38,10 +38,11 @@ func DeleteOp(path string, version int32) Op { return Op{name: "delete", path: p
 // version is not znode.AnyVersion.
 func CheckOp(path string, version int32) Op { return Op{name: "check", path: path, version: version} }
 
-// Result is what one operation of a transaction returned.
+// Result is what a write returned. In a transaction, a CreateOp gives only the
+// Path and a SetOp only the Stat.
 type Result struct {
-	Path string     // of the node that a CreateOp made
-	Stat znode.Stat // of the node that a SetOp changed
+	Path string
+	Stat znode.Stat
 }
 
 // multiHeaderSize is the bytes before each operation, and after the last.

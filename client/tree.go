@@ -25,6 +25,7 @@ type Tree interface {
 	ChildrenW(ctx context.Context, path string, w *Watcher) ([]string, znode.Stat, error)
 
 	Create(ctx context.Context, path string, data []byte, options CreateOptions) (string, error)
+	CreateStat(ctx context.Context, path string, data []byte, options CreateOptions) (Result, error)
 	Set(ctx context.Context, path string, data []byte, version int32) (znode.Stat, error)
 	SetACL(ctx context.Context, path string, acl []znode.ACL, version int32) (znode.Stat, error)
 	Delete(ctx context.Context, path string, version int32) error

@@ -124,8 +124,7 @@ func mixGoZooKeeperLock(t *testing.T, c *client.Client, servers string) {
 		hold, err := wait(ctx)
 		require.NoError(t, err)
 
-		watching := proxy.Once(func(f testproxy.Frame) bool { return f.Watch && f.Path == hold.Path() },
-			func() testproxy.Verdict { return testproxy.Pass })
+		watching := proxy.Await(func(f testproxy.Frame) bool { return f.Watch && f.Path == hold.Path() })
 		locked := make(chan error, 1)
 		go func() { locked <- theirs.Lock() }()
 		select {

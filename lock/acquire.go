@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/roost/roost/client"
-	"github.com/roost/roost/internal/fanout"
 	"github.com/roost/roost/watch"
 	"github.com/roost/roost/znode"
 )
@@ -70,7 +69,13 @@ type ticket struct {
 	unsure  bool   // a create has gone unanswered
 	name    string // empty until the node is known to exist
 	token   int64
+	watched bool // the removal of the node will reach watcher
 }
+
+// watchDelay is how long a contender waits, or holds, before it watches its own
+// node. A brief turn is spared a request and an event, and a forced release that
+// comes this early is heard of this late.
+func (t *ticket) watchDelay() time.Duration { return min(20*time.Millisecond, t.conn.Timeout()/20) }
 
 func newTicket(q *queue, conn client.Conn, m marker) *ticket {
 	var id [18]byte // as long as the UUID that Curator puts here
@@ -85,15 +90,19 @@ func (t *ticket) node() string { return znode.Join(t.path, t.name) }
 func (t *ticket) enter(ctx context.Context) error {
 	options := client.CreateOptions{Mode: znode.EphemeralSequential, Parents: client.ContainerParents}
 	for t.name == "" {
-		made, err := t.conn.Create(ctx, znode.Join(t.path, t.prefix), ownerData(t.options.Label), options)
+		made, err := t.conn.CreateStat(ctx, znode.Join(t.path, t.prefix), ownerData(t.options.Label), options)
 		if t.unsure = errors.Is(err, client.ErrUnknownOutcome); t.unsure {
 			err = t.settle(ctx)
 		} else if err == nil {
-			_, t.name = znode.Split(made)
+			_, t.name = znode.Split(made.Path)
+			t.token = made.Stat.Czxid
 		}
 		if err != nil {
 			return err
 		}
+	}
+	if t.token == 0 {
+		return t.watchOwn(ctx)
 	}
 	return nil
 }
@@ -114,65 +123,75 @@ func (t *ticket) settle(ctx context.Context) error {
 	return nil
 }
 
-// await returns nil once the ticket has the lock.
+// await returns nil once the ticket has the lock. The node ahead may give up
+// rather than have its turn, so only a new list can grant it.
 func (t *ticket) await(ctx context.Context, p patience) error {
-	var places []place
-	list := func() (err error) {
-		places, err = listPlaces(ctx, t.conn, t.path)
-		return removedIfMissing(err)
-	}
-	together := [...]func() error{list, func() (err error) {
-		t.token, err = t.watchOwn(ctx)
-		return err
-	}}
-	err := fanout.Each(len(together), func(i int) error { return together[i]() })
-	for announced := false; err == nil; {
+	for onWait := t.options.OnWait; ; {
+		places, err := listPlaces(ctx, t.conn, t.path)
+		if err != nil {
+			return removedIfMissing(err)
+		}
 		own := slices.IndexFunc(places, func(p place) bool { return p.name == t.name })
 		if own < 0 {
 			return ErrRemoved
 		}
 		switch before, ahead := blocker(places, places[own]); {
-		case before == nil && time.Now().Before(t.conn.SafeUntil()):
+		case before == nil && time.Until(t.conn.SafeUntil()) > t.watchDelay():
 			return nil
 		case before == nil: // we were paused, and the hold would be lost at birth
 			err = t.conn.Sync(ctx)
 		case p == ifFree:
 			return ErrBusy
 		default:
-			if !announced && t.options.OnWait != nil {
-				announced = true
-				t.options.OnWait(ahead)
+			if onWait != nil {
+				onWait(ahead)
+				onWait = nil
 			}
 			err = t.waitFor(ctx, znode.Join(t.path, before.name))
 		}
-		// The node ahead may have given up rather than had its turn, so only a
-		// new list can grant the lock.
-		if err == nil {
-			err = list()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// watchOwn has the removal of our node reported.
+func (t *ticket) watchOwn(ctx context.Context) error {
+	_, stat, err := t.conn.GetW(ctx, t.node(), t.watcher)
+	if t.watched = err == nil; t.watched && t.token == 0 {
+		t.token = stat.Czxid
+	}
+	return removedIfMissing(err)
+}
+
+// next waits for an event, and returns ErrRemoved if that is the end of our node.
+func (t *ticket) next(ctx context.Context) error {
+	event, err := t.watcher.Next(ctx)
+	if err == nil && event.Path == t.node() {
+		if t.watched = false; event.Type == watch.Deleted {
+			return ErrRemoved
 		}
 	}
 	return err
-}
-
-// watchOwn has the removal of our node reported, and returns its czxid.
-func (t *ticket) watchOwn(ctx context.Context) (int64, error) {
-	_, stat, err := t.conn.GetW(ctx, t.node(), t.watcher)
-	return stat.Czxid, removedIfMissing(err)
 }
 
 // waitFor returns when the node at path, or ours, may have gone.
 func (t *ticket) waitFor(ctx context.Context, path string) error {
 	// Not ExistsW: on a node that has already gone it would wait for ever.
-	if _, _, err := t.conn.GetW(ctx, path, t.watcher); errors.Is(err, znode.ErrNoNode) {
-		return nil
-	} else if err != nil {
-		return err
+	if _, _, err := t.conn.GetW(ctx, path, t.watcher); err != nil {
+		return ignore(err, znode.ErrNoNode)
 	}
-	event, err := t.watcher.Next(ctx)
-	if event.Type == watch.DataChanged && event.Path == t.node() {
-		_, err = t.watchOwn(ctx)
+	if !t.watched {
+		brief, cancel := context.WithTimeout(ctx, t.watchDelay())
+		defer cancel()
+		if err := t.next(brief); err == nil || !errors.Is(err, brief.Err()) {
+			return err
+		}
+		if err := t.watchOwn(ctx); err != nil {
+			return err
+		}
 	}
-	return err
+	return t.next(ctx)
 }
 
 // leave removes the node, if there is one, outside any caller's context. It

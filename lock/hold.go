@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/roost/roost/client"
-	"github.com/roost/roost/watch"
 	"github.com/roost/roost/znode"
 )
 
@@ -17,9 +16,10 @@ var errOutOfTouch = fmt.Errorf("%w, and the session may expire", client.ErrUnrea
 // Hold is one tenure of a lock. Once it has ended it never resumes: acquire the
 // lock again for a new one. It is safe for concurrent use.
 type Hold struct {
-	ticket *ticket
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	ticket   *ticket
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	guarding *time.Timer // starts guard
 
 	unlock   sync.Once
 	unlocked error // what Unlock returns
@@ -28,7 +28,7 @@ type Hold struct {
 func newHold(t *ticket) *Hold {
 	h := &Hold{ticket: t}
 	h.ctx, h.cancel = context.WithCancelCause(t.conn.Context())
-	go h.guard()
+	h.guarding = time.AfterFunc(t.watchDelay(), h.guard)
 	return h
 }
 
@@ -109,6 +109,9 @@ func (h *Hold) Unlock(ctx context.Context) error {
 func (h *Hold) release(ctx context.Context) error {
 	lost := h.Err()
 	h.cancel(ErrReleased)
+	if h.guarding.Stop() {
+		defer h.ticket.watcher.Close()
+	}
 	if lost != nil {
 		h.ticket.leave()
 		return lost
@@ -134,17 +137,15 @@ func (h *Hold) release(ctx context.Context) error {
 func (h *Hold) guard() {
 	t := h.ticket
 	defer t.watcher.Close()
-	for watching := true; h.ctx.Err() == nil && h.Err() == nil; {
+	for h.Err() == nil {
+		step := t.watchOwn
+		if t.watched {
+			step = t.next
+		}
 		ctx, cancel := context.WithDeadline(h.ctx, h.SafeUntil())
-		if watching {
-			event, err := t.watcher.Next(ctx)
-			if watching = err != nil || event.Path != t.node(); !watching && event.Type == watch.Deleted {
-				h.cancel(ErrRemoved)
-			}
-		} else if _, err := t.watchOwn(ctx); errors.Is(err, ErrRemoved) {
-			h.cancel(ErrRemoved)
-		} else if watching = err == nil; client.Refused(err) {
-			h.cancel(err) // we could no longer hear of a forced release
+		// After a refusal we could no longer hear of a forced release.
+		if err := step(ctx); errors.Is(err, ErrRemoved) || client.Refused(err) {
+			h.cancel(err)
 		}
 		cancel()
 	}

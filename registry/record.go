@@ -27,6 +27,10 @@ const (
 // recordVersion is the version of the "roost" object.
 const recordVersion = 1
 
+// maxRecordSize, in bytes, keeps a record well inside a server's request limit,
+// so that a Registration never holds data that it cannot register again.
+const maxRecordSize = 512 << 10
+
 // uriSpec is "{scheme}://{address}:{port}", as Curator writes it.
 const uriSpec = `{"parts":[{"value":"scheme","variable":true},{"value":"://","variable":false},` +
 	`{"value":"address","variable":true},{"value":":","variable":false},{"value":"port","variable":true}]}`
@@ -219,7 +223,11 @@ func (in *Instance) Encode() ([]byte, error) {
 	if top["roost"], err = json.Marshal(own); err != nil {
 		return nil, fmt.Errorf("%w: an extension is not JSON: %w", ErrInvalid, err)
 	}
-	return json.Marshal(top)
+	data, err := json.Marshal(top)
+	if len(data) > maxRecordSize {
+		return nil, fmt.Errorf("%w: its record has %d bytes, and the limit is %d", ErrInvalid, len(data), maxRecordSize)
+	}
+	return data, err
 }
 
 // base returns the record to write over: the one that was read, or a blank one.

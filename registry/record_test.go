@@ -114,6 +114,7 @@ func TestInvalidInstancesNameTheCause(t *testing.T) {
 		"weight":       func(in *Instance) { in.Weight = math.NaN() },
 		"drain":        func(in *Instance) { in.Health = OutOfService },
 		`"zone"`:       func(in *Instance) { in.Metadata = map[string]string{"zone": "east"} },
+		"524288":       func(in *Instance) { in.Zone = strings.Repeat("z", maxRecordSize) },
 		"reserved":     func(in *Instance) { in.Extensions = map[string]json.RawMessage{"heals": []byte("1")} },
 		"not JSON":     func(in *Instance) { in.Extensions = map[string]json.RawMessage{"x": []byte("{")} },
 	} {

@@ -116,7 +116,7 @@ func (g *Registration) Err() error { return context.Cause(g.ctx) }
 
 // Update changes the instance, but for its service, id, permanence and Drained,
 // which is for Registry.Drain. It waits until the server has the change. If ctx
-// ends first, the change still goes out as soon as it can.
+// ends first, the change still goes out as soon as it can. edit must not call g.
 func (g *Registration) Update(ctx context.Context, edit func(*Instance)) error {
 	g.mu.Lock()
 	in := edited(g.instance, edit)

@@ -81,12 +81,14 @@ func everyCreateModeMakesItsKind(e *env) {
 			options.TTL = time.Hour
 		}
 		path := fmt.Sprintf("/%d/n", mode)
-		made := e.createWith(c, path, "", options)
+		options.Parents = client.PersistentParents
+		made, err := c.CreateStat(e.ctx, path, []byte("x"), options)
+		require.NoError(e, err)
 		if mode.IsSequential() {
 			path += "0000000000"
 		}
-		require.Equal(e, path, made)
-		_, stat := e.get(c, made)
+		_, stat := e.get(c, path)
+		require.Equal(e, client.Result{Path: path, Stat: stat}, made)
 		require.Equal(e, mode.IsEphemeral(), stat.EphemeralOwner == e.conn(c).ID(), "mode %d", mode)
 	}
 	require.Equal(e, "/0/0000000001", e.createWith(c, "/0/", "", client.CreateOptions{Mode: znode.PersistentSequential}))
@@ -294,6 +296,10 @@ func (e *env) createMany(t client.Tree, n int, node func(i int) (path string, da
 
 func deleteAllRemovesAnyShape(e *env) {
 	c, f := e.connect(), e.flaky(longSession)
+	e.createMany(c, 1000, func(i int) (string, []byte) { return strings.Repeat("/d", i+1), nil })
+	require.NoError(e, f.DeleteAll(e.ctx, "/d", nil))
+	require.Less(e, f.proxy.Count(testproxy.OpDelete)+f.proxy.Count(testproxy.OpMulti), 20, "a chain costs no write for each level")
+
 	const wide, deep, bushy = 3000, 100, 300
 	e.create(c, "/top/wide", "")
 	e.createMany(c, wide, func(i int) (string, []byte) { return fmt.Sprint("/top/wide/", i), nil })
@@ -311,4 +317,10 @@ func deleteAllRemovesAnyShape(e *env) {
 	require.NoError(e, f.DeleteAll(e.ctx, "/top", nil))
 	receive(e, interrupted)
 	require.False(e, e.exists(c, "/top"))
+
+	blind := client.CreateOptions{ACL: []znode.ACL{{Perms: znode.PermAll &^ znode.PermRead, Scheme: znode.SchemeWorld, ID: "anyone"}}}
+	e.createWith(c, "/top/leaf", "", blind)
+	require.NoError(e, c.DeleteAll(e.ctx, "/top", nil))
+	e.create(c, e.createWith(c, "/top/parent", "", blind)+"/hidden", "")
+	require.ErrorIs(e, c.DeleteAll(e.ctx, "/top", nil), znode.ErrNoAuth)
 }

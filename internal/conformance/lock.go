@@ -214,8 +214,10 @@ func forcedReleaseReachesTheHolder(e *env) {
 
 func holderStillHearsAfterItsNodeIsEdited(e *env) {
 	f, other := e.flaky(longSession), e.connect()
+	watched := f.proxy.Await(testproxy.Reply(testproxy.OpGetData))
 	hold := e.hold(f.Client)
-	rewatched := f.proxy.Once(testproxy.Reply(testproxy.OpGetData), func() testproxy.Verdict { return testproxy.Pass })
+	receive(e, watched)
+	rewatched := f.proxy.Await(testproxy.Reply(testproxy.OpGetData))
 	e.set(other, hold.Path(), "__REVOKE__") // as Curator's Revoker does
 	receive(e, rewatched)
 	require.NoError(e, hold.Err())
@@ -263,7 +265,7 @@ func createThatLandsAfterCancelIsRemoved(e *env) {
 	cancel()
 	require.ErrorIs(e, receive(e, result), context.Canceled)
 
-	removed := f.proxy.Once(testproxy.Reply(testproxy.OpDelete), func() testproxy.Verdict { return testproxy.Pass })
+	removed := f.proxy.Await(testproxy.Reply(testproxy.OpDelete))
 	release()
 	receive(e, removed)
 	_, stat := e.get(f, lockPath)
@@ -301,7 +303,9 @@ func tokensRiseWhenThePathIsMadeAgain(e *env) {
 func guardedTransactionRefusesAnOldHolder(e *env) {
 	f, other := e.flaky(longSession), e.connect()
 	e.create(other, "/data", "")
+	watched := f.proxy.Await(testproxy.Reply(testproxy.OpGetData))
 	hold := e.hold(f.Client)
+	receive(e, watched)
 	results, err := hold.Multi(e.ctx, client.SetOp("/data", []byte("first"), 0))
 	require.NoError(e, err)
 	require.EqualValues(e, 1, results[0].Stat.Version)

@@ -82,9 +82,7 @@ func heartbeatsKeepAnIdleSession(e *env) {
 	conn := e.conn(f.Client)
 	e.ephemeral(conn, "/mine")
 	expiry := time.Now().Add(shortSession * 5 / 4)
-	receive(e, f.proxy.Once(
-		func(frame testproxy.Frame) bool { return frame.Reply && time.Now().After(expiry) },
-		func() testproxy.Verdict { return testproxy.Pass }))
+	receive(e, f.proxy.Await(func(frame testproxy.Frame) bool { return frame.Reply && time.Now().After(expiry) }))
 	require.True(e, e.exists(conn, "/mine"))
 	require.True(e, conn.SafeUntil().After(expiry))
 }
@@ -230,7 +228,7 @@ func abandonedSessionIsClosedOnReturn(e *env) {
 		return testproxy.Pass
 	})
 	e.reach(f, client.Lost)
-	closed := f.proxy.Once(testproxy.Request(testproxy.OpClose), func() testproxy.Verdict { return testproxy.Pass })
+	closed := f.proxy.Await(testproxy.Request(testproxy.OpClose))
 	receive(e, closed)
 	e.awaitGone(f.Client, "/mine")
 }

@@ -15,7 +15,7 @@ type Op int32
 
 // The requests that tests look for, and two frames that have no code.
 const (
-	OpCreate      Op = 1
+	OpCreate      Op = 15 // the form that package client sends
 	OpDelete      Op = 2
 	OpExists      Op = 3
 	OpGetData     Op = 4

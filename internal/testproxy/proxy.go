@@ -149,6 +149,11 @@ func (p *Proxy) Once(match func(Frame) bool, f func() Verdict) <-chan struct{} {
 	return done
 }
 
+// Await returns a channel that is closed when a frame that matches is passed on.
+func (p *Proxy) Await(match func(Frame) bool) <-chan struct{} {
+	return p.Once(match, func() Verdict { return Pass })
+}
+
 // Count returns how many requests of a kind clients have sent, or for OpEvent,
 // how many watch events the server has.
 func (p *Proxy) Count(op Op) (n int) {
