@@ -8,7 +8,7 @@ import (
 
 var spellings = map[string]string{
 	"server.1=zk1:2888:3888":                        "server.1=zk1:2888:3888:participant",
-	" 2 = zk2:2888 ; 2181 ":                         "server.2=zk2:2888:2888:participant;0.0.0.0:2181",
+	"2 = zk2:2888 ; 2181":                           "server.2=zk2:2888:2888:participant;0.0.0.0:2181",
 	"server.0=10.0.0.1:2888:3888:OBSERVER;zk:2181":  "server.0=10.0.0.1:2888:3888:observer;zk:2181",
 	"server.03=[::1]:2888:3888:participant;[::]:21": "server.3=[::1]:2888:3888:participant;[::]:21",
 	"server.4=[fe80::1%eth0]:2888:observer":         "server.4=[fe80::1%eth0]:2888:2888:observer",

@@ -151,7 +151,7 @@ func (p *jaasParser) advance() {
 		return
 	}
 	p.kind = tokenOther
-	if strings.Contains("{};=", p.rest[:1]) {
+	if strings.ContainsAny(p.rest[:1], "{};=") {
 		p.kind = p.rest[0]
 	}
 	p.rest = p.rest[1:]

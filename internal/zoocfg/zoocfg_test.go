@@ -257,7 +257,7 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 		"krb.conf": "Server {\n com.sun.security.auth.module.Krb5LoginModule required;\n};",
 		"dynamic":  threeServers, "groups": threeServers + "group.1=1:2", "mixed": threeServers + "tickTime=5",
 	}
-	for text, want := range map[string]string{
+	for text, want := range map[string]string{ //nolint:gosec // The passwords are there to be kept out of the messages.
 		"dataDir=":                                                      "zoo.cfg has no dataDir",
 		`dataDir="/var/zk"`:                                             "dataDir: the quotes",
 		"dataDir=/var/zk # here":                                        "dataDir: a comment cannot follow",
