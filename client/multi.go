@@ -13,30 +13,41 @@ import (
 // Op is one operation of a transaction. Make it with CreateOp, SetOp, DeleteOp
 // or CheckOp.
 type Op struct {
-	name    string
-	path    string
-	data    []byte
-	version int32
-	options CreateOptions
+	Kind    OpKind
+	Path    string
+	Data    []byte
+	Version int32
+	Options CreateOptions
 }
+
+// OpKind says what an Op does.
+type OpKind string
+
+// The kinds of Op.
+const (
+	OpCreate OpKind = "create"
+	OpSet    OpKind = "set"
+	OpDelete OpKind = "delete"
+	OpCheck  OpKind = "check"
+)
 
 // CreateOp is Create in a transaction, where the container and TTL modes and
 // the making of parents are not available.
 func CreateOp(path string, data []byte, options CreateOptions) Op {
-	return Op{name: "create", path: path, data: data, options: options}
+	return Op{Kind: OpCreate, Path: path, Data: data, Options: options}
 }
 
 // SetOp is Set in a transaction.
 func SetOp(path string, data []byte, version int32) Op {
-	return Op{name: "set", path: path, data: data, version: version}
+	return Op{Kind: OpSet, Path: path, Data: data, Version: version}
 }
 
 // DeleteOp is Delete in a transaction.
-func DeleteOp(path string, version int32) Op { return Op{name: "delete", path: path, version: version} }
+func DeleteOp(path string, version int32) Op { return Op{Kind: OpDelete, Path: path, Version: version} }
 
 // CheckOp fails a transaction unless the node exists, with that Stat.Version if
 // version is not znode.AnyVersion.
-func CheckOp(path string, version int32) Op { return Op{name: "check", path: path, version: version} }
+func CheckOp(path string, version int32) Op { return Op{Kind: OpCheck, Path: path, Version: version} }
 
 // Result is what a write returned. In a transaction, a CreateOp gives only the
 // Path and a SetOp only the Stat.
@@ -52,7 +63,7 @@ const multiHeaderSize = 9
 // is refused, the Error has its Index.
 func (t *tree) Multi(ctx context.Context, ops ...Op) ([]Result, error) {
 	fault := func(i int, err error) error {
-		return &Error{Op: "transaction: " + ops[i].name, Path: ops[i].path, Index: i, Err: err}
+		return &Error{Op: "transaction: " + string(ops[i].Kind), Path: ops[i].Path, Index: i, Err: err}
 	}
 	requests, size := make([]any, len(ops)), multiHeaderSize
 	for i, op := range ops {
@@ -86,21 +97,21 @@ func (t *tree) Multi(ctx context.Context, ops ...Op) ([]Result, error) {
 
 // opRequest returns op as the library takes it, and its encoded size.
 func (t *tree) opRequest(op Op) (request any, size int, err error) {
-	if op.name == "create" {
+	if op.Kind == OpCreate {
 		// The server would commit these, and the library then fail to read the reply.
-		if op.options.Mode == znode.Container || op.options.Mode.IsTTL() || op.options.Parents != NoParents {
+		if op.Options.Mode == znode.Container || op.Options.Mode.IsTTL() || op.Options.Parents != NoParents {
 			return nil, 0, badArguments("a transaction cannot make container nodes, TTL nodes or parents")
 		}
-		return t.createRequest(op.path, op.data, op.options)
+		return t.createRequest(op.Path, op.Data, op.Options)
 	}
-	full, err := t.resolve(op.path)
+	full, err := t.resolve(op.Path)
 	size = 4 + len(full) + 4
-	switch op.name {
-	case "set":
-		return &zk.SetDataRequest{Path: full, Data: bytes.Clone(op.data), Version: op.version}, size + 4 + len(op.data), err
-	case "delete":
-		return &zk.DeleteRequest{Path: full, Version: op.version}, size, err
+	switch op.Kind {
+	case OpSet:
+		return &zk.SetDataRequest{Path: full, Data: bytes.Clone(op.Data), Version: op.Version}, size + 4 + len(op.Data), err
+	case OpDelete:
+		return &zk.DeleteRequest{Path: full, Version: op.Version}, size, err
 	default:
-		return &zk.CheckVersionRequest{Path: full, Version: op.version}, size, err
+		return &zk.CheckVersionRequest{Path: full, Version: op.Version}, size, err
 	}
 }

@@ -15,13 +15,13 @@ type Watcher struct {
 
 	mu      sync.Mutex
 	events  []watch.Event
-	watches map[*sharedWatch]struct{} // those still to fire; nil once closed
+	watches map[WatchSource]struct{} // those still to fire; nil once closed
 	err     error
 }
 
 // NewWatcher returns a Watcher to pass to GetW, ExistsW and ChildrenW.
 func NewWatcher() *Watcher {
-	return &Watcher{ready: make(chan struct{}, 1), watches: map[*sharedWatch]struct{}{}}
+	return &Watcher{ready: make(chan struct{}, 1), watches: map[WatchSource]struct{}{}}
 }
 
 // Next waits for the next event. If a session ends with watches of w unfired,
@@ -46,8 +46,8 @@ func (w *Watcher) Close() {
 	watches := w.watches
 	w.watches, w.events = nil, nil
 	w.mu.Unlock()
-	for shared := range watches {
-		shared.leave(w)
+	for source := range watches {
+		source.Leave(w)
 	}
 	signal(w.ready)
 }
@@ -66,21 +66,28 @@ func (w *Watcher) poll() (event watch.Event, ok bool, err error) {
 	return event, false, err
 }
 
-// add reports whether w is still open.
-func (w *Watcher) add(shared *sharedWatch) bool {
+// WatchSource is a watch as an implementation of Tree keeps it. Only those need
+// it, with Expect and Finish.
+type WatchSource interface {
+	// Leave is called if w is closed before the watch has finished.
+	Leave(w *Watcher)
+}
+
+// Expect notes that source will report to w, unless w is closed.
+func (w *Watcher) Expect(source WatchSource) (open bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.watches != nil {
-		w.watches[shared] = struct{}{}
+		w.watches[source] = struct{}{}
 	}
 	return w.watches != nil
 }
 
-// finish ends one of w's watches with an event, or with err if that is set.
-func (w *Watcher) finish(shared *sharedWatch, event watch.Event, err error) {
+// Finish ends one of w's watches with an event, or with err if that is set.
+func (w *Watcher) Finish(source WatchSource, event watch.Event, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.watches, shared)
+	delete(w.watches, source)
 	if err != nil {
 		w.err = err
 	} else {

@@ -181,7 +181,8 @@ func (s *sharedWatch) share(l *link, v view, w *Watcher) bool {
 	return ok
 }
 
-func (s *sharedWatch) leave(w *Watcher) {
+// Leave implements WatchSource.
+func (s *sharedWatch) Leave(w *Watcher) {
 	s.table.mu.Lock()
 	defer s.table.mu.Unlock()
 	delete(s.watchers, w)
@@ -190,7 +191,7 @@ func (s *sharedWatch) leave(w *Watcher) {
 // The methods below need table.mu.
 
 func (s *sharedWatch) join(w *Watcher) {
-	if w != nil && w.add(s) {
+	if w != nil && w.Expect(s) {
 		s.watchers[w] = struct{}{}
 	}
 }
@@ -229,7 +230,7 @@ func (s *sharedWatch) fire(change watch.Type) {
 
 func (s *sharedWatch) finish(event watch.Event, err error) {
 	for w := range s.watchers {
-		w.finish(s, event, err)
+		w.Finish(s, event, err)
 	}
 	clear(s.watchers)
 	s.link, s.fired = nil, nil

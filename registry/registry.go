@@ -65,25 +65,37 @@ type Options struct {
 
 // Registry is the services under one root. It holds no state of its own.
 type Registry struct {
-	client  *client.Client
-	options Options
+	Records
+	client *client.Client
 }
 
 // New returns the registry that c's servers hold.
 func New(c *client.Client, options Options) *Registry {
-	options.Root = cmp.Or(options.Root, DefaultRoot)
-	return &Registry{c, options}
+	return &Registry{*NewRecords(c, options), c}
 }
 
-func (r *Registry) servicePath(service string) string { return znode.Join(r.options.Root, service) }
+// Records is the part of a Registry that needs no lasting session: it lists,
+// changes and removes instances through any client.Tree.
+type Records struct {
+	tree    client.Tree
+	options Options
+}
 
-func (r *Registry) instancePath(service, id string) string {
+// NewRecords returns the records in tree.
+func NewRecords(tree client.Tree, options Options) *Records {
+	options.Root = cmp.Or(options.Root, DefaultRoot)
+	return &Records{tree, options}
+}
+
+func (r *Records) servicePath(service string) string { return znode.Join(r.options.Root, service) }
+
+func (r *Records) instancePath(service, id string) string {
 	return znode.Join(r.servicePath(service), nodeName(id))
 }
 
 // Services returns the services' names, sorted. One may have no instance left.
-func (r *Registry) Services(ctx context.Context) ([]string, error) {
-	names, _, err := r.client.Children(ctx, r.options.Root)
+func (r *Records) Services(ctx context.Context) ([]string, error) {
+	names, _, err := r.tree.Children(ctx, r.options.Root)
 	if errors.Is(err, znode.ErrNoNode) {
 		return nil, nil
 	}
@@ -92,7 +104,7 @@ func (r *Registry) Services(ctx context.Context) ([]string, error) {
 }
 
 // prepare returns a checked copy of a new instance, with its defaults filled in.
-func (r *Registry) prepare(instance *Instance) (*Instance, error) {
+func (r *Records) prepare(instance *Instance) (*Instance, error) {
 	in := instance.clone()
 	in.ID = cmp.Or(in.ID, strings.ToLower(rand.Text()))
 	in.Weight, in.Health = cmp.Or(in.Weight, 1), cmp.Or(in.Health, Up)
@@ -107,7 +119,7 @@ func (r *Registry) prepare(instance *Instance) (*Instance, error) {
 // RegisterPermanent stores an instance that stays until it is deregistered, and
 // returns it with its defaults filled in. It replaces a permanent instance with
 // the same id, which stays drained if it was.
-func (r *Registry) RegisterPermanent(ctx context.Context, instance Instance) (*Instance, error) {
+func (r *Records) RegisterPermanent(ctx context.Context, instance Instance) (*Instance, error) {
 	instance.Permanent = true
 	in, err := r.prepare(&instance)
 	if err != nil {
@@ -115,17 +127,17 @@ func (r *Registry) RegisterPermanent(ctx context.Context, instance Instance) (*I
 	}
 	path := r.instancePath(in.Service, in.ID)
 	for {
-		data, stat, err := r.client.Get(ctx, path)
+		data, stat, err := r.tree.Get(ctx, path)
 		switch {
 		case errors.Is(err, znode.ErrNoNode):
-			err = create(ctx, r.client, path, in, znode.Persistent)
+			err = create(ctx, r.tree, path, in, znode.Persistent)
 		case err == nil && stat.EphemeralOwner != 0:
 			err = conflict(in, stat)
 		case err == nil:
 			if old, err := Decode(data); err == nil {
 				in.Drained, in.source.data = instance.Drained || old.Drained, old.source.data
 			}
-			err = store(ctx, r.client, path, in, stat.Version)
+			err = store(ctx, r.tree, path, in, stat.Version)
 		}
 		if err == nil {
 			return in, nil
@@ -141,13 +153,13 @@ func (r *Registry) RegisterPermanent(ctx context.Context, instance Instance) (*I
 //
 // A Registration takes the change over. Curator and Spring undo it when they
 // next write their record, as they do after a lost session.
-func (r *Registry) Update(ctx context.Context, service, id string, edit func(*Instance)) error {
+func (r *Records) Update(ctx context.Context, service, id string, edit func(*Instance)) error {
 	for {
 		old, stat, err := r.find(ctx, service, id)
 		if err != nil {
 			return err
 		}
-		if err := store(ctx, r.client, old.source.node, edited(old, edit), stat.Version); !raced(err) {
+		if err := store(ctx, r.tree, old.source.node, edited(old, edit), stat.Version); !raced(err) {
 			return err
 		}
 	}
@@ -155,12 +167,12 @@ func (r *Registry) Update(ctx context.Context, service, id string, edit func(*In
 
 // Drain takes an instance out of service while it stays registered. A
 // Registration stays drained through changes of health and lost sessions.
-func (r *Registry) Drain(ctx context.Context, service, id string) error {
+func (r *Records) Drain(ctx context.Context, service, id string) error {
 	return r.Update(ctx, service, id, func(in *Instance) { in.Drained = true })
 }
 
 // Undrain reverses Drain. An instance that is unhealthy stays out of service.
-func (r *Registry) Undrain(ctx context.Context, service, id string) error {
+func (r *Records) Undrain(ctx context.Context, service, id string) error {
 	return r.Update(ctx, service, id, func(in *Instance) { in.Drained = false })
 }
 
@@ -170,20 +182,20 @@ const dismissalWait = 2 * time.Second
 // Deregister removes any client's instance, or a bad record of that name. A
 // Registration that keeps the instance ends with ErrDeregistered. One that is
 // cut off from the servers cannot be told, and registers again on its return.
-func (r *Registry) Deregister(ctx context.Context, service, id string) error {
+func (r *Records) Deregister(ctx context.Context, service, id string) error {
 	for tried := false; ; tried = true {
 		in, stat, err := r.find(ctx, service, id)
 		switch {
 		case tried && errors.Is(err, ErrNotFound):
 			return nil
 		case errors.Is(err, ErrBadRecord):
-			err = r.client.Delete(ctx, r.instancePath(service, id), stat.Version)
+			err = r.tree.Delete(ctx, r.instancePath(service, id), stat.Version)
 		case err == nil && in.source.heals && !in.source.dismissed && stat.EphemeralOwner != 0:
 			if err = r.dismiss(ctx, in, stat.Version); err == nil {
 				continue
 			}
 		case err == nil:
-			err = r.client.Delete(ctx, in.source.node, stat.Version)
+			err = r.tree.Delete(ctx, in.source.node, stat.Version)
 		}
 		if !raced(err) {
 			return err
@@ -193,14 +205,14 @@ func (r *Registry) Deregister(ctx context.Context, service, id string) error {
 
 // dismiss asks a Registration to end, as it would take a plain delete for an
 // accident and heal it.
-func (r *Registry) dismiss(ctx context.Context, in *Instance, version int32) error {
+func (r *Records) dismiss(ctx context.Context, in *Instance, version int32) error {
 	in.Drained, in.source.dismissed = true, true
-	if err := store(ctx, r.client, in.source.node, in, version); err != nil {
+	if err := store(ctx, r.tree, in.source.node, in, version); err != nil {
 		return err
 	}
 	w := client.NewWatcher()
 	defer w.Close()
-	if _, _, err := r.client.GetW(ctx, in.source.node, w); err != nil {
+	if _, _, err := r.tree.GetW(ctx, in.source.node, w); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, dismissalWait)
@@ -210,7 +222,7 @@ func (r *Registry) dismiss(ctx context.Context, in *Instance, version int32) err
 }
 
 // find reads an instance by its id, or by the name of its node.
-func (r *Registry) find(ctx context.Context, service, id string) (*Instance, znode.Stat, error) {
+func (r *Records) find(ctx context.Context, service, id string) (*Instance, znode.Stat, error) {
 	if err := checkService(service); err != nil {
 		return nil, znode.Stat{}, err
 	}
@@ -218,7 +230,7 @@ func (r *Registry) find(ctx context.Context, service, id string) (*Instance, zno
 		return nil, znode.Stat{}, fmt.Errorf("%w: the id is empty", ErrInvalid)
 	}
 	path := r.instancePath(service, id)
-	data, stat, err := r.client.Get(ctx, path)
+	data, stat, err := r.tree.Get(ctx, path)
 	if errors.Is(err, znode.ErrNoNode) {
 		// Curator does not escape ids, and may add a counter to them.
 		var list Snapshot
@@ -228,7 +240,7 @@ func (r *Registry) find(ctx context.Context, service, id string) (*Instance, zno
 		err = znode.ErrNoNode
 		if i := slices.IndexFunc(list.All, func(in *Instance) bool { return in.ID == id }); i >= 0 {
 			path = list.All[i].source.node
-			data, stat, err = r.client.Get(ctx, path)
+			data, stat, err = r.tree.Get(ctx, path)
 		}
 	}
 	if errors.Is(err, znode.ErrNoNode) {

@@ -28,11 +28,11 @@ type Snapshot struct {
 }
 
 // Instances reads a service once. An unknown service has no instances.
-func (r *Registry) Instances(ctx context.Context, service string) (Snapshot, error) {
+func (r *Records) Instances(ctx context.Context, service string) (Snapshot, error) {
 	if err := checkService(service); err != nil {
 		return Snapshot{}, err
 	}
-	names, _, err := r.client.Children(ctx, r.servicePath(service))
+	names, _, err := r.tree.Children(ctx, r.servicePath(service))
 	if err != nil && !errors.Is(err, znode.ErrNoNode) {
 		return Snapshot{}, err
 	}
@@ -41,7 +41,7 @@ func (r *Registry) Instances(ctx context.Context, service string) (Snapshot, err
 	err = fanout.Each(len(names), func(i int) error {
 		c := &changes[i]
 		c.Type, c.Path = watch.Created, znode.Join(r.servicePath(service), names[i])
-		if c.Data, _, c.Err = r.client.Get(ctx, c.Path); errors.Is(c.Err, znode.ErrNoNode) {
+		if c.Data, _, c.Err = r.tree.Get(ctx, c.Path); errors.Is(c.Err, znode.ErrNoNode) {
 			c.Type = watch.Deleted
 		}
 		if client.Refused(c.Err) {
