@@ -114,7 +114,7 @@ func (g *growth) snapshotLatency(ctx context.Context) error {
 		if err := cmp.Or(context.Cause(watching), err, running.Stop(ctx)); err != nil {
 			return err
 		}
-		row := report.Row{Name: "p99 write latency", Detail: "64 blocking writers, " + g.tree.String(), Unit: report.Seconds, Target: report.Target{Growth: 2}}
+		row := report.Row{Name: "p99 write latency", Detail: fmt.Sprint("64 blocking writers, ", g.tree), Unit: report.Seconds, Target: report.Target{Growth: 2}}
 		row.Baseline, row.Subject = p99(&without), p99(&during)
 		if err := fixture.Verify(ctx); err != nil {
 			return err

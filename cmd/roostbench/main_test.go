@@ -25,7 +25,8 @@ func startServer(t *testing.T) string {
 	return s.Addr()
 }
 
-// measure runs a command line, and returns its tables as kept in JSON.
+// measure runs a command line, and returns its tables as kept in JSON. Tests that
+// call run cannot be parallel, because urfave/cli's help flag is a global.
 func measure(t *testing.T, line string, more ...string) []*report.Table {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "results.json")
@@ -45,7 +46,6 @@ func measure(t *testing.T, line string, more ...string) []*report.Table {
 }
 
 func TestRunMeasuresEveryWorkload(t *testing.T) {
-	t.Parallel()
 	tables := measure(t, "run --rounds 2 --duration 10ms --warm-up 0 --connections 3 --depth 2 --keys 10 --size 7", "--server", startServer(t))
 
 	require.Len(t, tables[0].Rows, len(workloads))
@@ -61,7 +61,6 @@ func TestRunMeasuresEveryWorkload(t *testing.T) {
 }
 
 func TestBadFlagsAreNamed(t *testing.T) {
-	t.Parallel()
 	addr := startServer(t)
 	for flags, want := range map[string]string{
 		"--workload get,gte":           `--workload "gte" is none of get, set`,

@@ -22,19 +22,18 @@ func diskDir(t *testing.T) string {
 }
 
 func TestEveryCommandMeasuresRealProcessesAndRemovesTheirFiles(t *testing.T) {
-	t.Parallel()
 	roost, err := launch.BuildRoost(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	for line, wantRows := range map[string]int{
-		"compare --only roost --workload mixed,lock --connections 3 --keys 10 --rounds 1 --duration 20ms":  4,
-		"footprint --only roost --nodes 1500 --trials 2 --idle 0":                                          4,
-		"growth --check nodes,sessions,churn --nodes 200 --trials 1 --idle 0 --sessions 500 --churn 100ms": 4,
-		"failover --only roost --fault kill,term --trials 1":                                               2,
-		"api --only roost --workload get-1 --rounds 1 --duration 20ms":                                     1,
-		"cli --only roost --trials 1":                                                                      1,
+		"compare --only roost --workload mixed,lock --connections 3 --keys 10 --rounds 1 --duration 20ms":   4,
+		"footprint --only roost --nodes 1500 --trials 2 --idle 0":                                           4,
+		"growth --check nodes,sessions,churn --nodes 200 --trials 1 --idle 0 --sessions 2000 --churn 100ms": 4,
+		"growth --check snapshot --nodes 5000 --size 8000 --snapshots 1":                                    1,
+		"failover --only roost --fault kill,term --trials 1":                                                2,
+		"api --only roost --workload get-1 --rounds 1 --duration 20ms":                                      1,
+		"cli --only roost --trials 1":                                                                       1,
 	} {
 		t.Run(strings.Fields(line)[0], func(t *testing.T) {
-			t.Parallel()
 			dir, rows := diskDir(t), 0
 			for _, table := range measure(t, line, "--roost", roost.Path, "--dir", dir) {
 				for _, row := range table.Rows {
@@ -51,7 +50,6 @@ func TestEveryCommandMeasuresRealProcessesAndRemovesTheirFiles(t *testing.T) {
 }
 
 func TestADataDirectoryInMemoryIsRefused(t *testing.T) {
-	t.Parallel()
 	if inMemory, _ := proc.InMemory("/dev/shm"); !inMemory {
 		t.Skip("this machine has no /dev/shm")
 	}

@@ -207,7 +207,7 @@ func (l *loop) step(ctx context.Context, timeout time.Duration) error {
 		return err
 	}
 	l.tick()
-	if l.now-l.swept > time.Second {
+	if l.now-l.swept > time.Second/4 {
 		l.pingIdle()
 	}
 	switch silence := l.now - l.heard; {
