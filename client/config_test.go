@@ -18,10 +18,11 @@ import (
 )
 
 func TestParseServersTakesWhatPeopleWrite(t *testing.T) {
+	untidy := " a:1 , b:2,\r\n"
 	for servers, want := range map[string]string{
 		"a:1":                 "a:1 ",
 		"a":                   "a:2181 ",
-		" a:1 , b:2,\r\n":     "a:1,b:2 ",
+		untidy:                "a:1,b:2 ",
 		"a:1,b:2/app/prod":    "a:1,b:2 /app/prod",
 		"a:1/":                "a:1 ",
 		"[::1]:5,[::1],::1/x": "[::1]:5,[::1]:2181,[::1]:2181 /x",

@@ -42,7 +42,7 @@ func ExampleRWMutex() {
 	for range 2 {
 		reader, err := schema.RLock(ctx)
 		check(err)
-		defer reader.Unlock(ctx)
+		defer func() { check(reader.Unlock(ctx)) }()
 	}
 	_, err := schema.TryLock(ctx)
 	fmt.Println("a writer has to wait:", errors.Is(err, lock.ErrBusy))

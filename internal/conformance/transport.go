@@ -21,7 +21,7 @@ func echo(name string) http.HandlerFunc {
 		body, _ := io.ReadAll(r.Body) // a short body shows in the answer
 		w.Header().Set("Content-Type", "text/plain")
 		w.Header().Set("Connection", "close") // so that each call dials
-		fmt.Fprint(w, name+string(body))      //nolint:gosec // Plain text, to the test itself.
+		fmt.Fprint(w, name+string(body))
 	}
 }
 

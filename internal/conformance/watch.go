@@ -283,7 +283,7 @@ func treeWatchConvergesUnderFaults(e *env) {
 			}
 		}
 		_, err := c.Create(e.ctx, "/t/end", nil, client.CreateOptions{Parents: client.PersistentParents})
-		want["/t/end"], want["/t"] = "", want["/t"]+""
+		want["/t/end"], want["/t"] = "", want["/t"] // which the create may have made
 		return err
 	})
 
