@@ -94,9 +94,10 @@ func importTree(c *call, path string) error {
 	return c.session(func(ctx context.Context, cl *client.Client) error {
 		progress := c.out.progress(fmt.Sprintf("imported %%d of %d nodes", len(entries)))
 		summary, err := subtree.Import(ctx, cl, path, entries, subtree.ImportOptions{
-			Overwrite: c.Bool("overwrite"),
-			DigestID:  znode.DigestID(cmp.Or(c.String("auth"), c.fallbackAuth)),
-			Progress:  progress.Add,
+			Overwrite:      c.Bool("overwrite"),
+			DigestID:       znode.DigestID(cmp.Or(c.String("auth"), c.fallbackAuth)),
+			MaxRequestSize: c.Int("max-request-size"),
+			Progress:       progress.Add,
 		})
 		progress.Close()
 		switch {

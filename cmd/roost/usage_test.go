@@ -85,7 +85,7 @@ func closedPort(t *testing.T) string {
 }
 
 func TestMistakesAreNamedBeforeAnyServerIsAsked(t *testing.T) {
-	s := newShell(t).With("ROOST_SERVER=" + closedPort(t))
+	s := newShell(t).With("ROOST_SERVER="+closedPort(t), "ROOST_CONNECT_TIMEOUT=50ms")
 	for typed, message := range map[string]string{ //nolint:gosec // No real credentials.
 		"regster":                     "did you mean register?",
 		"help nothing":                `unknown command "nothing"`,
@@ -147,7 +147,7 @@ func TestMistakesAreNamedBeforeAnyServerIsAsked(t *testing.T) {
 func TestUnreachableServerIsReportedWithItsAddress(t *testing.T) {
 	address := closedPort(t)
 	s := newShell(t).With("ROOST_SERVER=" + address)
-	s.Fails(clitest.Unreachable, address, "ls", "/")
+	s.With("ROOST_CONNECT_TIMEOUT=").Fails(clitest.Unreachable, address, "ls", "/")
 	for _, typed := range []string{"watch /", "lock /a", "register web h:80", "services"} {
 		s.Fails(clitest.Unreachable, address, append(strings.Fields(typed), "--connect-timeout", "50ms")...)
 	}

@@ -52,6 +52,7 @@ func NewShell(t *testing.T, target Target) *Shell {
 	s.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "ROOST_") }),
 		"ROOST_SERVER="+target.Server+s.Chroot,
 		"ROOST_SESSION_TIMEOUT=40s", // longer than patience: what goes in time was removed, and did not expire
+		"ROOST_CONNECT_TIMEOUT=20s",
 		"PATH="+filepath.Dir(target.Roost)+string(os.PathListSeparator)+os.Getenv("PATH"),
 	)
 	s.OK("create", s.Chroot, "--server", target.Server)

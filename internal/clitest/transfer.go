@@ -53,6 +53,8 @@ func importConflict(t *testing.T, s *Shell) {
 
 	s.Piping(file).Fails(Conflict, "/app/z already exists, with other data", "import", "/app")
 	s.Piping(strings.TrimSuffix(file, `{"end":true}`+"\n")).Fails(Failure, "cut short", "import", "/app", "--overwrite")
+	tooLarge := Export(`"path":"/"`, `"path":"/a"`, `"path":"/b","data":"`+strings.Repeat("x", 2000)+`"`)
+	s.Piping(tooLarge).Fails(Failure, "/app/b is too large", "import", "/app", "--max-request-size", "2000")
 	require.Equal(t, "other\nz\n", s.OK("ls", "/app"))
 	require.Equal(t, "theirs", s.OK("get", "/app/z"))
 
@@ -85,7 +87,7 @@ func largeTrees(t *testing.T, s *Shell) {
 	for i := range deep {
 		nodes = append(nodes, `"path":"/0000`+strings.Repeat("/d", i+1)+`"`)
 	}
-	s.Piping(Export(nodes...)).OK("import", "/big")
+	s.Piping(Export(nodes...)).OK("import", "/big", "--max-request-size", "20000")
 	require.Equal(t, Export(nodes...), s.OK("export", "/big", "--no-acl"))
 	require.Equal(t, len(nodes), strings.Count(s.OK("tree", "/big"), "\n"))
 	s.OK("rm", "-r", "/big")

@@ -12,11 +12,8 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-// A transaction ends at either bound, well inside a server's request limit.
-const (
-	batchNodes = 1000
-	batchBytes = 256 << 10
-)
+// batchNodes is the most nodes in one transaction.
+const batchNodes = 1000
 
 // ErrDiffers means that a node to import exists, with other contents.
 var ErrDiffers = errors.New("already exists, with other data or another ACL")
@@ -28,6 +25,8 @@ type ImportOptions struct {
 	// DigestID is an identity that the session has proved. A new node whose ACL
 	// would keep us from making its children admits it until they are made.
 	DigestID string
+	// MaxRequestSize is the client's limit, in bytes.
+	MaxRequestSize int
 	// Progress is told of every node dealt with, from any goroutine.
 	Progress func(nodes int)
 }
@@ -87,6 +86,9 @@ func (im importer) plan(ctx context.Context, root string, entries []Entry) ([]*t
 	children := map[string][]string{}
 	for i, entry := range entries {
 		entry.Path = rebase(entry.Path, "/", root)
+		if entry.size() > im.MaxRequestSize {
+			return nil, fmt.Errorf("%s is %w: the limit for a request is %d bytes", entry.Path, client.ErrTooLarge, im.MaxRequestSize)
+		}
 		tasks[i] = &task{Entry: entry}
 		byPath[entry.Path] = tasks[i]
 		if parent, name := znode.Split(entry.Path); i > 0 {
@@ -131,6 +133,7 @@ func (im importer) compare(ctx context.Context, t *task) error {
 
 // create makes the missing nodes, in order.
 func (im importer) create(ctx context.Context, tasks []*task) error {
+	batchBytes := im.MaxRequestSize / 4 // the rest is room for a chroot on each path
 	var batch []client.Op
 	size := 0
 	commit := func() (err error) {
@@ -146,10 +149,7 @@ func (im importer) create(ctx context.Context, tasks []*task) error {
 		if t.exists {
 			continue
 		}
-		options, nodeSize := client.CreateOptions{ACL: im.firstACL(t)}, len(t.Path)+len(t.Data)
-		for _, entry := range options.ACL {
-			nodeSize += 12 + len(entry.Scheme) + len(entry.ID)
-		}
+		options, nodeSize := client.CreateOptions{ACL: im.firstACL(t)}, t.size()
 		if len(batch) == batchNodes || size+nodeSize > batchBytes {
 			if err := commit(); err != nil {
 				return err
@@ -169,6 +169,15 @@ func (im importer) create(ctx context.Context, tasks []*task) error {
 		im.Progress(1)
 	}
 	return commit()
+}
+
+// size is about that of the request that makes the node, and no more.
+func (e Entry) size() int {
+	size := 24 + len(e.Path) + len(e.Data)
+	for _, entry := range e.ACL {
+		size += 12 + len(entry.Scheme) + len(entry.ID)
+	}
+	return size
 }
 
 // firstACL returns the ACL to make a node with, and notes if it is not the last.
