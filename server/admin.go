@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -54,11 +53,17 @@ func (c *Config) peerSecretFromFile() ([]byte, error) {
 // isAdminToken reads the file each time, so that an operator can change the
 // token without a restart.
 func (s *Server) isAdminToken(offered string) bool {
+	return offered != "" && sameSecret(s.adminToken(), offered)
+}
+
+// adminToken is empty if the file cannot be used.
+func (s *Server) adminToken() string {
 	token, err := textfile.ReadSecret(filepath.Join(s.cfg.DataDir, admin.TokenFile))
 	if err != nil {
 		s.noisy.log(slog.LevelError, "cannot use the admin token", slog.Any("error", err))
+		return ""
 	}
-	return err == nil && subtle.ConstantTimeCompare([]byte(token), []byte(offered)) == 1
+	return token
 }
 
 // administer serves wire.OpAdmin. The connection need not have met

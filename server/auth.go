@@ -85,27 +85,60 @@ func (c *conn) prove(id znode.Identity) error {
 	return nil
 }
 
-// addIdentity also works out all that follows from the connection's identities.
 func (c *conn) addIdentity(id znode.Identity) {
-	cfg := &c.srv.cfg
-	switch id.Scheme {
-	case znode.SchemeDigest:
-		c.admin = c.admin || subtle.ConstantTimeCompare([]byte(id.ID), []byte(cfg.SuperDigest)) == 1
-	case znode.SchemeSASL:
-		c.admin = c.admin || slices.Contains(cfg.SuperUsers, id.ID)
-	}
-	c.authenticated = c.authenticated || c.admin || len(cfg.RequireAuth) == 0 || slices.Contains(cfg.RequireAuth, id.Scheme)
-	c.caller = znode.Caller{Identities: append(c.caller.Identities, id), Super: c.admin || cfg.SkipACL}
+	c.standing.add(&c.srv.cfg, id)
+	c.sender.Identities, c.sender.Rules = c.caller.Identities, c.srv.cfg.rules(&c.caller)
+}
 
+// standing is what a client has proved, over the wire or to a face.
+type standing struct {
+	caller        znode.Caller
+	authenticated bool // it satisfies Config.RequireAuth
+	admin         bool // it has proved the super identity or the admin token
+}
+
+func newStanding(cfg *Config) standing {
+	return standing{caller: znode.Caller{Super: cfg.SkipACL}, authenticated: len(cfg.RequireAuth) == 0}
+}
+
+// add also works out all that follows from the identity.
+func (st *standing) add(cfg *Config, id znode.Identity) {
+	st.caller.Identities = append(st.caller.Identities, id)
+	st.authenticated = st.authenticated || slices.Contains(cfg.RequireAuth, id.Scheme)
+	if id.Scheme == znode.SchemeDigest && sameSecret(id.ID, cfg.SuperDigest) ||
+		id.Scheme == znode.SchemeSASL && slices.Contains(cfg.SuperUsers, id.ID) {
+		st.promote()
+	}
+}
+
+func (st *standing) promote() { st.admin, st.authenticated, st.caller.Super = true, true, true }
+
+func sameSecret(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+
+// rules returns the settings that go into the log with a caller's writes.
+func (c *Config) rules(caller *znode.Caller) state.Rules {
 	rule := func(r state.Rules, holds bool) state.Rules {
 		if holds {
 			return r
 		}
 		return 0
 	}
-	c.sender.Identities = c.caller.Identities
-	c.sender.Rules = rule(state.RuleSuper, c.caller.Super) | rule(state.RuleNoTTL, cfg.DisableTTL) |
-		rule(state.RuleEnforceQuota, cfg.EnforceQuota) | rule(state.RuleSASL, cfg.SASLUsers != nil)
+	return rule(state.RuleSuper, caller.Super) | rule(state.RuleNoTTL, c.DisableTTL) |
+		rule(state.RuleEnforceQuota, c.EnforceQuota) | rule(state.RuleSASL, c.SASLUsers != nil)
+}
+
+// shownACL returns acl as the caller may see it.
+func shownACL(caller *znode.Caller, acl []znode.ACL) []znode.ACL {
+	if caller.May(znode.PermAdmin, acl) {
+		return acl
+	}
+	acl = slices.Clone(acl)
+	for i, entry := range acl {
+		if user, _, _ := strings.Cut(entry.ID, ":"); entry.Scheme == znode.SchemeDigest {
+			acl[i].ID = user + ":x" // a hash would let a reader guess at the password
+		}
+	}
+	return acl
 }
 
 func (c *conn) whoAmI() []byte {

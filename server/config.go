@@ -54,6 +54,10 @@ type Config struct {
 	// EnforceQuota refuses writes that would pass a hard quota.
 	EnforceQuota bool
 
+	// SelfPreservation stops the eviction of Eureka instances while under 85% of
+	// them renew on time. The leader's setting is the one that counts.
+	SelfPreservation bool
+
 	// SuperDigest is the digest id (see znode.DigestID) that passes every check.
 	SuperDigest string
 	// SuperUsers are the SASL users that pass every check.

@@ -37,12 +37,10 @@ type conn struct {
 	admittedBytes int     // their size, since the last time that none was left
 	received      int64   // requests not yet added to traffic
 	latest        lastRequest
-	authenticated bool // it satisfies Config.RequireAuth
-	admin         bool // it has proved the super identity or the admin token
 	exchange      *sasl.Exchange
 
 	// The reader changes these under srv.mu's read lock.
-	caller  znode.Caller
+	standing
 	watcher watch.Watcher[*conn] // and under srv.watchMu
 
 	dirty bool // the applier's own: it has queued output and must flush
@@ -79,7 +77,7 @@ var errClosed = errors.New("connection closed")
 func newConn(s *Server, socket net.Conn, peer netip.AddrPort) *conn {
 	c := &conn{srv: s, socket: socket, direct: newDirectSocket(socket), peer: peer, opened: s.now()}
 	c.changed.L, c.watcher.Owner = &c.mu, c
-	c.caller = znode.Caller{Super: s.cfg.SkipACL}
+	c.standing = newStanding(&s.cfg)
 	c.addIdentity(znode.Identity{Scheme: znode.SchemeIP, ID: peer.Addr().String()})
 	// Set here, before anyone can abort: that works by moving the deadline.
 	_ = socket.SetReadDeadline(time.Now().Add(handshakeTimeout)) // fails only if closed, which reading finds

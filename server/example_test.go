@@ -35,3 +35,26 @@ func Example() {
 	fmt.Println(children, err)
 	// Output: [zookeeper] <nil>
 }
+
+// A session inside the process needs no socket, and works with every recipe.
+func ExampleServer_Connect() {
+	dir, err := os.MkdirTemp("", "roost")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(dir)
+	srv, err := server.Start(server.Config{DataDir: dir, Listen: "127.0.0.1:0"})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer srv.Close()
+
+	ctx := context.Background()
+	c, err := srv.Connect(ctx, client.Config{})
+	if err != nil {
+		log.Panic(err)
+	}
+	defer c.Close(ctx)
+	fmt.Println(c.Create(ctx, "/greeting", []byte("hello"), client.CreateOptions{}))
+	// Output: /greeting <nil>
+}

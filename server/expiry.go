@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/replica"
 	"github.com/roost/roost/internal/state"
@@ -130,6 +131,7 @@ func (s *Server) expireSessions() {
 			s.sessions.pardon(now)
 		}
 		last, term = now, status.Term
+		s.faces.sweepLeases(now)
 		if boot == nil || age > shakyLease {
 			return
 		}
@@ -193,6 +195,9 @@ func (s *Server) overdue(now time.Duration, leading bool) map[uint32]*expiries {
 // its ephemeral nodes are gone. It returns znode.ErrSessionExpired if there is no
 // such session.
 func (s *Server) ExpireSession(ctx context.Context, id int64) error {
+	if s.faces.leases.has(session.ID(id)) {
+		return s.faces.Revoke(ctx, host.LeaseID(id))
+	}
 	for first := true; ; first = false { // again, if the client reconnected first
 		generation, ended := s.sessions.follow(session.ID(id))
 		boot := s.boot.Load()

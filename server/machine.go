@@ -84,7 +84,9 @@ func (m *machine) Restore(r io.Reader) error {
 	defer m.mu.Unlock()
 	m.conns.abortAll() // read-only ones may have come meanwhile
 	m.state, m.lists = loaded, listCache{}
-	m.sessions.reset(loaded.Sessions().All(), m.now())
+	sessions := m.faces.leases.reset(loaded.Sessions().All(), m.now())
+	m.sessions.reset(sessions, m.now())
+	m.faces.feeds.reset()
 	return nil
 }
 
@@ -123,7 +125,9 @@ func (m *machine) lockOpen(c *conn) bool {
 
 // Replied implements state.Observer.
 func (m *machine) Replied(to state.Ticket, xid int32, code znode.Error, body []byte) {
-	if c := m.lock(to); c != nil {
+	if to >= firstFaceTicket {
+		m.faces.proposals.answer(to, code, body)
+	} else if c := m.lock(to); c != nil {
 		c.reply(xid, code, body)
 		c.writeAnswered()
 		c.mu.Unlock()
@@ -140,7 +144,11 @@ func (m *machine) Changed(ev watch.Event, acl []znode.ACL) {
 		}
 	}
 	clear(m.watchers)
+	m.faces.feeds.changed(m.state, ev, acl)
 }
+
+// ACLChanged implements state.Observer.
+func (m *machine) ACLChanged(path string) { m.faces.feeds.aclChanged(m.state, path) }
 
 // Connected implements state.Observer.
 func (m *machine) Connected(to state.Ticket, outcome state.Outcome, s session.Session) {
@@ -156,13 +164,18 @@ func (m *machine) Connected(to state.Ticket, outcome state.Outcome, s session.Se
 
 // SessionAttached implements state.Observer.
 func (m *machine) SessionAttached(s session.Session) {
-	if old := m.sessions.track(s, m.now()); old != nil {
+	if isLease(&s) {
+		m.faces.leases.add(&s, m.now())
+	} else if old := m.sessions.track(s, m.now()); old != nil {
 		old.abort(nil)
 	}
 }
 
 // SessionEnded implements state.Observer.
 func (m *machine) SessionEnded(id session.ID) {
+	if m.faces.leases.remove(id) {
+		return
+	}
 	c, expiring := m.sessions.forget(id)
 	if expiring {
 		m.noisy.log(slog.LevelInfo, "session expired", slog.String("session", id.String()))

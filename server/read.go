@@ -3,7 +3,6 @@ package server
 import (
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 
 	"github.com/roost/roost/internal/wire"
@@ -128,15 +127,7 @@ func (c *conn) getACL(path string) ([]byte, znode.Error) {
 		return nil, code
 	}
 	tree := c.srv.state.Tree()
-	acl := tree.ACL(ref)
-	if !c.caller.May(znode.PermAdmin, acl) {
-		acl = slices.Clone(acl)
-		for i, entry := range acl {
-			if user, _, _ := strings.Cut(entry.ID, ":"); entry.Scheme == znode.SchemeDigest {
-				acl[i].ID = user + ":x" // a hash would let a reader guess at the password
-			}
-		}
-	}
+	acl := shownACL(&c.caller, tree.ACL(ref))
 	var stat znode.Stat
 	tree.Stat(ref, &stat)
 	return wire.AppendStat(wire.AppendACL(nil, acl), &stat), znode.OK

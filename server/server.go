@@ -53,6 +53,7 @@ type Server struct {
 	conns    connections
 	sessions tracker
 	lease    lease
+	faces    faceHost
 
 	boot    atomic.Pointer[replica.Boot] // nil while sessions cannot be opened
 	ready   chan struct{}
@@ -88,7 +89,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{cfg: cfg, started: time.Now(), state: state.New(), ready: make(chan struct{}), done: make(chan struct{})}
-	s.noisy.logger = cfg.Logger
+	s.noisy.logger, s.faces.Server = cfg.Logger, s
 	s.closing, s.stop = context.WithCancel(context.Background())
 	if s.listener, err = around.listen(s.closing, cfg.Listen); err != nil {
 		return nil, err
@@ -97,7 +98,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 		Dir: cfg.DataDir, LogDir: cfg.LogDir, Level: state.Level, Logger: cfg.Logger,
 		Slot: member.Slot(cfg.ID), Members: members, Bootstrap: cfg.Bootstrap,
 		Secret: cfg.PeerSecret, ListenOnAllIPs: cfg.ListenOnAllIPs, Tick: tick, ElectionTicks: int((cfg.ElectionTimeout + tick - 1) / tick),
-		LoadSecret: cfg.peerSecretFromFile, PeerListen: cfg.PeerListen, FS: around.disk, DialPeer: around.dialPeer,
+		LoadSecret: cfg.peerSecretFromFile, PeerListen: cfg.PeerListen, Answer: s.faces.answer, FS: around.disk, DialPeer: around.dialPeer,
 	}, &machine{Server: s})
 	if err != nil {
 		return nil, errors.Join(err, s.listener.Close())
@@ -112,6 +113,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 			return nil, errors.Join(s.replica.Err(), s.listener.Close(), s.replica.Close())
 		}
 	}
+	s.faces.open.Store(true)
 	s.running.Go(s.accept)
 	s.running.Go(s.expireSessions)
 	s.running.Go(s.guardLease)

@@ -45,6 +45,9 @@ type Watcher[T any] struct {
 // Bytes estimates the memory that the watcher's watches take.
 func (w *Watcher[T]) Bytes() int { return w.bytes }
 
+// Len returns the number of paths that the watcher watches.
+func (w *Watcher[T]) Len() int { return len(w.watches) }
+
 // Kinds returns the ways in which the watcher watches path.
 func (w *Watcher[T]) Kinds(path string) Kind {
 	if e := w.watches[path]; e != nil {

@@ -19,7 +19,7 @@ var ErrNoLease = errors.New("no such lease")
 // lease's nodes.
 type Leases interface {
 	// Grant makes a lease and applies ops, as one Multi of LeaseTree, in a single
-	// proposal. If they fail, it leaves no lease. Terms out of bounds are
+	// proposal. If they are refused, it leaves no lease. Terms out of bounds are
 	// client.ErrInvalidArgument.
 	Grant(ctx context.Context, caller *Caller, terms Terms, ops ...client.Op) (LeaseID, []client.Result, error)
 	// LeaseTree is Host.Tree, but the ephemeral nodes that it makes belong to the

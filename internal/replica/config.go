@@ -99,6 +99,10 @@ type Config struct {
 	ListenOnAllIPs bool
 	DialPeer       func(ctx context.Context, addr string) (net.Conn, error) // if nil, TCP
 
+	// Answer serves other members' Calls, on many goroutines. It must not wait for
+	// the log. If nil, every answer is empty.
+	Answer func(request []byte) []byte
+
 	Tick          time.Duration // between heartbeats; if 0, 50 ms
 	ElectionTicks int           // of silence before an election; if 0, 10
 	Level         uint32        // the highest that the Machine supports; if 0, 1

@@ -116,6 +116,10 @@ func (n *network) LinkDown(slot member.Slot) {
 }
 
 func (n *network) Receive(from core.Peer, message []byte) {
+	if len(message) > 0 && message[0] >= kindCall {
+		(*Replica)(n).receiveCall(from.Slot, message)
+		return
+	}
 	n.do(func(now time.Time) { n.node.Receive(now, from, message) })
 }
 

@@ -27,6 +27,7 @@ type Replica struct {
 	timeout time.Duration // of elections
 	store   *wal.Store
 	mesh    *peer.Mesh
+	calls   calls
 
 	wake       chan struct{} // a worker should look for a job
 	readdress  chan struct{} // the members' addresses may have changed

@@ -39,6 +39,7 @@ func (m *machine) Replied(_ state.Ticket, _ int32, code znode.Error, body []byte
 
 func (m *machine) Connected(_ state.Ticket, o state.Outcome, _ session.Session) { m.outcome = o }
 func (m *machine) SessionAttached(session.Session)                              {}
+func (m *machine) ACLChanged(string)                                            {}
 func (m *machine) SessionEnded(session.ID)                                      {}
 
 func (m *machine) apply(record []byte) {

@@ -36,7 +36,7 @@ const (
 // Sender is the connection that a run of requests came from.
 type Sender struct {
 	Ticket     Ticket
-	Session    session.ID
+	Session    session.ID // 0 for the server's own writes, which can own no node
 	Generation uint32
 	Rules      Rules
 	Identities []znode.Identity

@@ -20,9 +20,11 @@ func (s *State) applyRequests(record *wire.Decoder) {
 	from.caller = znode.Caller{Identities: from.Identities, Super: from.Rules&RuleSuper != 0}
 
 	refusal := znode.OK
-	if live, ok := s.sessions.Get(from.Session); !ok {
+	switch live, ok := s.sessions.Get(from.Session); {
+	case from.Session == 0:
+	case !ok:
 		refusal = znode.ErrSessionExpired
-	} else if live.Generation != from.Generation {
+	case live.Generation != from.Generation:
 		refusal = znode.ErrSessionMoved
 	}
 	for len(record.Rest()) > 0 {
@@ -63,6 +65,9 @@ func (s *State) carryOut(op wire.Op, d *wire.Decoder) znode.Error {
 	s.zxid++
 	switch op {
 	case wire.OpCloseSession:
+		if s.request.Session == 0 {
+			return znode.ErrSessionExpired
+		}
 		s.endSession(s.request.Session)
 		return znode.OK
 	case wire.OpMulti:

@@ -38,6 +38,8 @@ type Observer interface {
 	// Changed announces an event, once the whole request has succeeded and before
 	// its reply. acl is that of the node which the event names.
 	Changed(ev watch.Event, acl []znode.ACL)
+	// ACLChanged announces a new access list, which no watch is told of.
+	ACLChanged(path string)
 	// Replied gives the result of one request in a local record.
 	Replied(to Ticket, xid int32, code znode.Error, body []byte)
 	// Connected gives the result of a local Connect, after any SessionAttached.

@@ -85,6 +85,7 @@ func (s *State) lifetime(w *wire.Write) (life znode.Lifetime, code znode.Error) 
 	case w.Mode.IsTTL() && s.request.Rules&RuleNoTTL != 0:
 		code = znode.ErrUnimplemented
 	case w.Mode.IsTTL() != (w.Op == wire.OpCreateTTL),
+		w.Mode.IsEphemeral() && s.request.Session == 0,
 		w.Mode.IsTTL() && (w.TTL < 1 || w.TTL > znode.MaxTTL),
 		w.Op == wire.OpCreateContainer && w.Mode != znode.Container:
 		code = znode.ErrBadArguments
@@ -169,6 +170,7 @@ func (s *State) setACL(w *wire.Write) znode.Error {
 		return znode.ErrBadVersion
 	}
 	s.tree.SetACL(ref, acl, nextVersion(stat.Aversion))
+	s.observer.ACLChanged(w.Path)
 	s.replyStat(ref)
 	return znode.OK
 }

@@ -12,6 +12,7 @@ import (
 )
 
 // A message is its kind, the sender's cluster (0 while it has no data) and a body.
+// Kinds from 128 up belong to package replica.
 type messageKind byte
 
 const (

@@ -1,0 +1,104 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/znode"
+)
+
+// Connect opens a client's session on this server, in memory. Of config.Servers
+// only a chroot counts, as in "localhost/app".
+func (s *Server) Connect(ctx context.Context, config client.Config) (*client.Client, error) {
+	config.Dial = func(ctx context.Context, _ string) (net.Conn, error) { return s.Dial(ctx) }
+	return client.Connect(ctx, config)
+}
+
+// Host is what the roost command builds its HTTP, DNS and gRPC listeners on. It is
+// not part of this package's stable API.
+func (s *Server) Host() host.Host { return &s.faces }
+
+// faceHost implements host.Host. Until a face uses it, it holds no memory and
+// runs no goroutine.
+type faceHost struct {
+	*Server
+	open      atomic.Bool // the Server is complete, so other members' calls can be answered
+	token     atomic.Pointer[knownToken]
+	proposals proposals
+	feeds     feeds
+	leases    leaseTable
+	renewals  renewals
+}
+
+func (h *faceHost) Logger() *slog.Logger { return h.cfg.Logger }
+
+func (h *faceHost) Context() context.Context { return h.closing }
+
+func (h *faceHost) Stale() bool { return !h.hasQuorum() || h.closing.Err() != nil }
+
+func (h *faceHost) Zxid() int64 {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.state.Zxid()
+}
+
+func (h *faceHost) Authenticate(given host.Credentials) (*host.Caller, error) {
+	cfg, caller := &h.cfg, &host.Caller{Addr: given.Addr.Unmap().WithZone("")}
+	st := newStanding(cfg)
+	if caller.Addr.IsValid() {
+		st.add(cfg, znode.Identity{Scheme: znode.SchemeIP, ID: caller.Addr.String()})
+	}
+	signIn := func(user, password string) {
+		caller.User = user
+		if h.isRecentAdminToken(password) {
+			st.promote()
+			return
+		}
+		st.add(cfg, znode.Identity{Scheme: znode.SchemeDigest, ID: znode.DigestID(user + ":" + password)})
+		if known, ok := cfg.SASLUsers[user]; ok && sameSecret(known, password) {
+			st.add(cfg, znode.Identity{Scheme: znode.SchemeSASL, ID: user})
+		}
+	}
+	switch user, password, isPair := strings.Cut(given.Token, ":"); {
+	case max(len(given.User)+len(given.Password), len(given.Token)) > maxIdentityBytes:
+		return nil, fmt.Errorf("%w: the credentials are longer than %d bytes", znode.ErrAuthFailed, maxIdentityBytes)
+	case given.Token == "":
+	case h.isRecentAdminToken(given.Token):
+		st.promote()
+	case isPair:
+		signIn(user, password)
+	default:
+		return nil, fmt.Errorf("%w: the token is neither this server's admin token nor USER:PASSWORD", znode.ErrAuthFailed)
+	}
+	if given.User != "" || given.Password != "" {
+		signIn(given.User, given.Password)
+	}
+	if !st.authenticated {
+		return nil, fmt.Errorf("%w (%s)", znode.ErrAuthRequired, strings.Join(cfg.RequireAuth, " or "))
+	}
+	caller.Caller, caller.Admin = st.caller, st.admin
+	return caller, nil
+}
+
+type knownToken struct {
+	text string
+	read time.Duration
+}
+
+// isRecentAdminToken reads the file at most once a second, since every HTTP
+// request with a password asks.
+func (h *faceHost) isRecentAdminToken(offered string) bool {
+	token, now := h.token.Load(), h.now()
+	if token == nil || now-token.read > time.Second {
+		token = &knownToken{h.adminToken(), now}
+		h.token.Store(token)
+	}
+	return offered != "" && sameSecret(token.text, offered)
+}
