@@ -77,7 +77,11 @@ func (c *conn) administer(xid int32, d *wire.Decoder) error {
 		err = c.mayAdminister(&request)
 	}
 	allowed := err == nil
-	if allowed {
+	if allowed && request.Op == admin.Backup {
+		if err = c.srv.beginBackup(); err == nil {
+			return c.sendBackup(xid)
+		}
+	} else if allowed {
 		err = c.whileStalled(func(ctx context.Context) error { return c.carryOut(ctx, &request) })
 	}
 

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"fmt"
 	"io"
 	"log/slog"
 
@@ -54,22 +53,14 @@ func (m *machine) Reconfigured(membership replica.Membership) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.state.SetConfig(describe(membership), m)
-}
-
-// describe returns the membership as /zookeeper/config holds it.
-func describe(membership replica.Membership) (text []byte) {
-	for _, line := range membership.Members {
-		text = fmt.Appendln(text, line)
-	}
-	return fmt.Appendf(text, "version=%x", membership.Version)
+	m.state.SetConfig(membership.Text(), m)
 }
 
 // Digest implements replica.Machine.
 func (m *machine) Digest() uint64 { return m.state.Digest() }
 
 // Snapshot implements replica.Machine.
-func (m *machine) Snapshot() replica.Snapshot { return m.state.Snapshot() }
+func (m *machine) Snapshot() replica.Snapshot { return m.freeze() }
 
 // Restore implements replica.Machine. A snapshot holds neither the results of our
 // clients' writes nor the events that they missed, so they must all reconnect.

@@ -55,6 +55,8 @@ type Server struct {
 	lease    lease
 	faces    faceHost
 
+	backingUp atomic.Bool
+
 	boot    atomic.Pointer[replica.Boot] // nil while sessions cannot be opened
 	ready   chan struct{}
 	closing context.Context
@@ -129,7 +131,7 @@ func refuseZooKeeperData(dir string) error {
 		return nil //nolint:nilerr // There is no such folder, or opening dir will say what is wrong.
 	}
 	return fmt.Errorf("%s holds ZooKeeper's data and none of roost's, so its nodes would seem to be gone: "+
-		"give roost a data directory of its own", dir)
+		"stop ZooKeeper and convert them with roost import-zookeeper --from %[1]s --data-dir %[1]s, or give roost another data directory", dir)
 }
 
 // Addr returns the address that clients connect to.

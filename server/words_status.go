@@ -158,6 +158,6 @@ func (s *Server) conf(w *bytes.Buffer) {
 	fmt.Fprintf(w, "tickTime=%d\nmaxClientCnxns=%d\nminSessionTimeout=%d\nmaxSessionTimeout=%d\nclientPortListenBacklog=-1\nserverId=%d\n",
 		cfg.MinSessionTimeout.Milliseconds()/2, cfg.MaxConnectionsPerAddress, cfg.MinSessionTimeout.Milliseconds(), cfg.MaxSessionTimeout.Milliseconds(), cfg.ID)
 	if membership := s.replica.Status().Membership; len(membership.Members) > 0 {
-		fmt.Fprintf(w, "membership: \n%s\n", describe(membership))
+		fmt.Fprintf(w, "membership: \n%s\n", membership.Text())
 	}
 }

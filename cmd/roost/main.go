@@ -33,6 +33,7 @@ func commands() []*cli.Command {
 		// Operations
 		statusCommand(),
 		membersCommand(),
+		backupCommand(), restoreCommand(), verifyCommand(), importZooKeeperCommand(),
 
 		// Other
 		completionCommand(), versionCommand(),

@@ -20,12 +20,6 @@ func membersCommand() *cli.Command {
 		listExample = "roost members list"
 		addExample  = "roost members add 4=zk4:2888" + token
 	)
-	flags := func(own ...cli.Flag) []cli.Flag {
-		return clientFlags(append(own, &cli.StringFlag{
-			Name: "admin-token-file", EnvVars: variable("admin-token-file"), TakesFile: true,
-			Usage: "the `FILE` " + admin.TokenFile + " in the server's data directory; or use --auth as the super user",
-		})...)
-	}
 	return &cli.Command{
 		Name:               "members",
 		Category:           categoryOperations,
@@ -34,7 +28,7 @@ func membersCommand() *cli.Command {
 		Subcommands: []*cli.Command{{
 			Name:               "list",
 			Usage:              "show the members as one server sees them",
-			Flags:              flags(),
+			Flags:              adminFlags(),
 			CustomHelpTemplate: examples(listExample),
 			Action:             action(func(c *call) error { return administer(c, admin.Request{Op: admin.List}) }),
 		}, {
@@ -44,25 +38,43 @@ func membersCommand() *cli.Command {
 			Description: `A member is written as in zoo.cfg, so :observer and ;CLIENTPORT may follow. It
 may be started before or after it is added. To grow a standalone server, list
 that server too.`,
-			Flags:              flags(boolFlag("replace", "change the address or role of a member that is already listed")),
+			Flags:              adminFlags(boolFlag("replace", "change the address or role of a member that is already listed")),
 			CustomHelpTemplate: examples(addExample, "roost members add 1=zk1:2888 2=zk2:2888 3=zk3:2888"+token),
 			Action:             action(addMembers),
 		}, {
 			Name:               "remove",
 			Usage:              "remove members, which then stop",
 			ArgsUsage:          "N...",
-			Flags:              flags(),
+			Flags:              adminFlags(),
 			CustomHelpTemplate: examples("roost members remove 4" + token),
 			Action:             onSlots(admin.Remove),
 		}, {
 			Name:               "transfer",
 			Usage:              "make a member the leader",
 			ArgsUsage:          "N",
-			Flags:              flags(),
+			Flags:              adminFlags(),
 			CustomHelpTemplate: examples("roost members transfer 2" + token),
 			Action:             onSlots(admin.Transfer),
 		}},
 	}
+}
+
+// adminFlags is clientFlags for a command that may need the admin token.
+func adminFlags(own ...cli.Flag) []cli.Flag {
+	return clientFlags(append(own, &cli.StringFlag{
+		Name: "admin-token-file", EnvVars: variable("admin-token-file"), TakesFile: true,
+		Usage: "the `FILE` " + admin.TokenFile + " in the server's data directory; or use --auth as the super user",
+	})...)
+}
+
+// adminToken is empty if none was given.
+func (c *call) adminToken() (token string, err error) {
+	if path := c.String("admin-token-file"); path != "" {
+		if token, err = textfile.ReadSecret(path); err != nil {
+			return "", fmt.Errorf("reading the admin token: %w", err)
+		}
+	}
+	return token, nil
 }
 
 func addMembers(c *call) error {
@@ -91,10 +103,8 @@ func onSlots(op admin.Op) cli.ActionFunc {
 
 // administer makes a request and prints the members as they are after it.
 func administer(c *call, request admin.Request) (err error) {
-	if path := c.String("admin-token-file"); path != "" {
-		if request.Token, err = textfile.ReadSecret(path); err != nil {
-			return fmt.Errorf("reading the admin token: %w", err)
-		}
+	if request.Token, err = c.adminToken(); err != nil {
+		return err
 	}
 	members, err := callAnyServer(c, request)
 	if err != nil {

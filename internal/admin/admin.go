@@ -28,6 +28,9 @@ const (
 	Add      Op = "add"      // Lines, and Replace
 	Remove   Op = "remove"   // Slots
 	Transfer Op = "transfer" // Slots, of which there is one
+	// After its Response, a Backup has further replies. Each holds a buffer with the
+	// next part of the file, and an empty one is the last.
+	Backup Op = "backup"
 )
 
 // Request is one administrative request.

@@ -42,6 +42,11 @@ type Client struct {
 // Call makes one request in a session of its own. A refusal is a *Refusal or a
 // znode.Error.
 func (c Client) Call(ctx context.Context, request Request) ([]Member, error) {
+	return c.request(ctx, request, func(net.Conn) error { return nil })
+}
+
+// request is Call, but lets then use the connection after a Response that is no refusal.
+func (c Client) request(ctx context.Context, request Request, then func(net.Conn) error) ([]Member, error) {
 	conn, hangUp, err := c.dial(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
@@ -78,7 +83,7 @@ func (c Client) Call(ctx context.Context, request Request) ([]Member, error) {
 	if response.Refusal != nil {
 		return nil, response.Refusal
 	}
-	return response.Members, nil
+	return response.Members, then(conn)
 }
 
 func (c Client) deadline() time.Time { return time.Now().Add(cmp.Or(c.ConnectTimeout, 3*time.Second)) }
@@ -110,6 +115,10 @@ func exchange(conn net.Conn, frame []byte) (*wire.Decoder, error) {
 	if _, err := conn.Write(frame); err != nil {
 		return nil, err
 	}
+	return readFrame(conn)
+}
+
+func readFrame(conn net.Conn) (*wire.Decoder, error) {
 	var size uint32
 	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
 		return nil, err

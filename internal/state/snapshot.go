@@ -135,12 +135,9 @@ func Load(r io.Reader) (*State, error) {
 	if s.Digest() != digest {
 		return nil, errors.New("the snapshot's nodes do not add up to its digest")
 	}
-	for _, path := range []string{SystemPath, QuotaPath, ConfigPath} {
-		if ref := s.tree.Find(path); ref == znode.None || s.tree.Lifetime(ref).Kind != znode.Forever {
-			return nil, fmt.Errorf("the snapshot lacks %s", path)
-		}
+	if err := s.findBuiltIns(); err != nil {
+		return nil, fmt.Errorf("the snapshot %w", err)
 	}
-	s.quotas = s.tree.Find(QuotaPath)
 	return s, nil
 }
 

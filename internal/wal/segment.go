@@ -165,6 +165,7 @@ func (s *Store) Maintain() error {
 
 	if sweep {
 		s.removeSnapshotsBefore(snapshot)
+		_ = s.disk.Remove(s.SeedPath()) // Nearly always there is none. One that stays is ignored.
 	}
 	var err error
 	for _, seg := range obsolete {

@@ -23,7 +23,13 @@ const (
 // EncodeSnapshot writes to w the snapshot at a position, whose contents fill
 // provides. It returns the size of the contents.
 func EncodeSnapshot(w io.Writer, at Position, fill func(io.Writer) error) (int64, error) {
-	if _, err := w.Write(encodeHeader(snapshotMagic, at.Index, at.Term)); err != nil {
+	return EncodeAs(snapshotMagic, w, at, fill)
+}
+
+// EncodeAs is EncodeSnapshot for another kind of file, which starts with magic
+// and gives the two numbers in its header a meaning of its own.
+func EncodeAs(magic string, w io.Writer, at Position, fill func(io.Writer) error) (int64, error) {
+	if _, err := w.Write(encodeHeader(magic, at.Index, at.Term)); err != nil {
 		return 0, err
 	}
 	chunks := &chunkWriter{w: w, chunk: make([]byte, chunkHeaderBytes, 4096)}
@@ -95,8 +101,13 @@ type SnapshotReader struct {
 
 // DecodeSnapshot reads what EncodeSnapshot wrote, and nothing beyond it. Errors call the source name.
 func DecodeSnapshot(r io.Reader, name string) (*SnapshotReader, error) {
+	return DecodeAs(snapshotMagic, r, name)
+}
+
+// DecodeAs is DecodeSnapshot for what EncodeAs wrote.
+func DecodeAs(magic string, r io.Reader, name string) (*SnapshotReader, error) {
 	s := &SnapshotReader{name: name, r: r}
-	if err := decodeHeader(r, name, snapshotMagic, &s.Index, &s.Term); err != nil {
+	if err := decodeHeader(r, name, magic, &s.Index, &s.Term); err != nil {
 		return nil, err
 	}
 	return s, nil

@@ -58,8 +58,18 @@ var (
 // Remedy tells an operator what to do about a member whose data cannot be trusted.
 const Remedy = "If the other members are healthy, move this member's data aside and restart to rejoin them; otherwise restore a backup"
 
+// Damage is an ErrDamaged with its place and cause.
+type Damage struct{ Path, Cause string }
+
+func (d *Damage) Error() string {
+	return fmt.Sprintf("%s is %v: %s. %s", d.Path, ErrDamaged, d.Cause, Remedy)
+}
+
+// Unwrap returns ErrDamaged.
+func (d *Damage) Unwrap() error { return ErrDamaged }
+
 func damaged(path, format string, args ...any) error {
-	return fmt.Errorf("%s is %w: %s. %s", path, ErrDamaged, fmt.Sprintf(format, args...), Remedy)
+	return &Damage{path, fmt.Sprintf(format, args...)}
 }
 
 func checkVersion(path string, version uint32) error {
@@ -86,10 +96,10 @@ type Store struct {
 	temps        atomic.Uint64 // numbers the snapshots being written
 }
 
-// Exists reports whether dir, on the real disk, is a data directory.
+// Exists reports whether dir, on the real disk, is a data directory or has a seed.
 func Exists(dir string) bool {
 	names, _ := OS{}.List(dir)
-	return slices.Contains(names, identityName)
+	return slices.Contains(names, identityName) || slices.Contains(names, seedName)
 }
 
 // Open locks the directory, creating it if it is new, and checks the log.
@@ -189,6 +199,9 @@ func (s *Store) readIdentity() error {
 
 // create writes the identity last, so a crash leaves a directory that is still new.
 func (s *Store) create() error {
+	if names, _ := s.disk.List(s.dir); slices.Contains(names, seedName+tempSuffix) {
+		return fmt.Errorf("an import or a restore into %s was interrupted. Run it again", s.dir)
+	}
 	if err := s.lock(s.Log.dir); err != nil {
 		return err
 	}

@@ -44,6 +44,9 @@ type progress struct {
 type preamble struct {
 	Roster  *roster          `json:"roster"`
 	Streams map[uint64]place `json:"streams"`
+	// Founding marks the snapshot that is made from a seed, whose state has not
+	// yet been told of the members.
+	Founding bool `json:"founding,omitempty"`
 }
 
 func (a *applier) apply(e wal.Entry) error {
@@ -237,5 +240,10 @@ func (a *applier) restoreFrom(r io.Reader) error {
 		return err
 	}
 	a.roster, a.streams = p.Roster, p.Streams
-	return a.machine.Restore(r)
+	if err := a.machine.Restore(r); err != nil || !p.Founding {
+		return err
+	}
+	a.machine.Reconfigured(a.roster.membership())
+	a.machine.Settle()
+	return nil
 }

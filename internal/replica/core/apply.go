@@ -31,26 +31,31 @@ type applyTask struct {
 func (n *Node) replay(m Machine) error {
 	a := &applier{machine: m, id: n.id, level: n.cfg.Level, roster: new(roster), streams: map[uint64]place{}}
 	n.applying.applier = a
-	if at := n.state.Snapshot; at.Index > 0 {
-		size, err := a.restore(n.store, at)
-		if err != nil {
-			return err
-		}
-		n.snapshots.size, n.snapshots.conf = size, a.roster.confState()
-	}
-	var applyErr error
-	scanErr := n.store.Scan(a.at.Index+1, n.state.Commit+1, func(e wal.Entry) bool {
-		applyErr = a.apply(e)
-		return applyErr == nil
-	})
-	if err := errors.Join(applyErr, scanErr); err != nil {
+	conf, size, err := a.load(n.store, n.state.Commit)
+	if err != nil {
 		return err
 	}
+	n.snapshots.size, n.snapshots.conf = size, conf
 	p := a.settle()
 	n.applied, n.snapshots.logBytes = a.at.Index, p.bytes
 	n.digests.record(p.checks, a.check())
 	n.setRoster(a.roster)
 	return nil
+}
+
+// load restores the store's snapshot, which it describes, and applies the entries after it up to last.
+func (a *applier) load(store *wal.Store, last uint64) (conf *pb.ConfState, size int64, err error) {
+	if at := store.State().Snapshot; at.Index > 0 {
+		if size, err = a.restore(store, at); err != nil {
+			return nil, 0, err
+		}
+		conf = a.roster.confState()
+	}
+	scanErr := store.Scan(a.at.Index+1, last+1, func(e wal.Entry) bool {
+		err = a.apply(e)
+		return err == nil
+	})
+	return conf, size, errors.Join(err, scanErr)
 }
 
 func (n *Node) queueApply(m *pb.Message) {

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -14,7 +15,7 @@ import (
 
 // found writes a new cluster's first entry, if it falls to this member to do so.
 func (n *Node) found() {
-	if n.last > 0 || n.leaving {
+	if n.last > 0 || n.leaving || n.snapshots.busy {
 		return
 	}
 	founders, ok := n.founders()
@@ -35,6 +36,10 @@ func (n *Node) found() {
 		if s := r.seatAt(m.Slot); s != nil {
 			s.Addr = m.PeerAddr
 		}
+	}
+	if n.seed != nil {
+		n.foundOnSeed(r)
+		return
 	}
 	data, err := proto.Marshal(r.confChange())
 	if err != nil {
@@ -67,6 +72,7 @@ func IsWildcard(addr string) bool {
 // The lowest voter founds it, once every voter has reported that it has no
 // data: on a mere majority's word, two wiped members of three would start over
 // without the third. Bootstrap waits only one election timeout for the absent.
+// A voter with a newer seed comes before all others.
 func (n *Node) founders() (present []*peer, ok bool) {
 	voters := votingSlots(n.cfg.Seeds)
 	if len(voters) == 0 {
@@ -88,7 +94,8 @@ func (n *Node) founders() (present []*peer, ok bool) {
 			present = append(present, p)
 		}
 	}
-	if len(absent) == 0 && n.cfg.Slot == voters[0] {
+	comesFirst := func(p *peer) bool { return cmp.Or(p.hello.Seed.Compare(n.seed), cmp.Compare(n.cfg.Slot, p.Slot)) > 0 }
+	if len(absent) == 0 && !slices.ContainsFunc(present, comesFirst) {
 		return present, true
 	}
 	if len(absent) == 0 || n.now.Sub(n.started) < n.timeout {
@@ -101,5 +108,7 @@ func (n *Node) founders() (present []*peer, ok bool) {
 		}
 		return nil, false
 	}
-	return present, !slices.ContainsFunc(present, func(p *peer) bool { return p.hello.Bootstrap && p.Slot < n.cfg.Slot })
+	return present, !slices.ContainsFunc(present, func(p *peer) bool {
+		return comesFirst(p) && (p.hello.Bootstrap || p.hello.Seed.Compare(n.seed) > 0)
+	})
 }

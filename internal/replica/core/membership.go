@@ -79,7 +79,7 @@ func (n *Node) reconcile() {
 // joiner returns the peer that is waiting for a seat in a slot, if there is one.
 func (n *Node) joiner(slot member.Slot) *peer {
 	p := n.peerAt(slot)
-	if !n.isLive(p) || n.roster.seat(p.ID) != nil || slices.Contains(n.roster.Retired, p.ID) {
+	if !n.isLive(p) || n.roster.seat(p.ID) != nil || slices.Contains(n.roster.Retired, p.ID) || p.hello.Seed != nil {
 		return nil
 	}
 	if p.hello.Level < n.roster.Level {

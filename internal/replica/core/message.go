@@ -37,7 +37,9 @@ type hello struct {
 	Leaving   bool            `json:"leaving,omitempty"`
 	RosterAt  wal.Position    `json:"rosterAt"`
 	Checks    [2]check        `json:"checks"`
-	Retired   bool            `json:"retired,omitempty"` // the receiver has been removed
+	Retired   bool            `json:"retired,omitempty"`  // the receiver has been removed
+	Seed      *wal.Rank       `json:"seed,omitempty"`     // of its seed, while it has no other data
+	Unseated  bool            `json:"unseated,omitempty"` // there is a roster, and the receiver is not on it
 }
 
 // message is a decoded message. Only the fields of its kind are set.

@@ -88,6 +88,7 @@ type Node struct {
 	applied uint64
 	roster  *roster // as of applied
 	leaving bool
+	seed    *wal.Rank // nil unless the directory had only a seed at the start
 
 	alone     atomic.Bool
 	confirmed atomic.Int64 // nanoseconds after started, plus one
@@ -117,6 +118,9 @@ func Open(cfg Config, store *wal.Store, m Machine, net Network, now time.Time) (
 	n.probe.nonce = cfg.Rand.Uint64() // An answer to an earlier process must not match.
 	_, n.last = store.Bounds()
 	if err := n.replay(m); err != nil {
+		return nil, err
+	}
+	if err := n.findSeed(); err != nil {
 		return nil, err
 	}
 	if err := n.checkRoster(); err != nil {

@@ -159,9 +159,10 @@ func (n *Node) greet(p *peer) {
 	h := hello{
 		Level: n.cfg.Level, Leaving: n.leaving, RosterAt: n.roster.At,
 		Checks: n.digests.report(), Retired: slices.Contains(n.roster.Retired, p.ID),
+		Unseated: len(n.roster.Seats) > 0 && n.roster.seat(p.ID) == nil,
 	}
 	if n.last == 0 {
-		h.Seeds, h.Bootstrap = n.cfg.Seeds, n.cfg.Bootstrap
+		h.Seeds, h.Bootstrap, h.Seed = n.cfg.Seeds, n.cfg.Bootstrap, n.seed
 	}
 	n.send(p, message{kind: kindHello, hello: &h})
 }
@@ -171,6 +172,10 @@ func (n *Node) receiveHello(p *peer, m message) {
 	p.heard, p.cluster, p.hello = n.now, m.cluster, *m.hello
 	if p.hello.Retired {
 		n.fail(ErrRemoved)
+		return
+	}
+	if p.hello.Unseated && n.seed != nil && n.last == 0 {
+		n.fail(n.seedTooLate(p))
 		return
 	}
 	if m.cluster != 0 {

@@ -49,7 +49,7 @@ func (n *Node) startFreeze() Job {
 
 func (j *freezeJob) Run() {
 	a := j.applier
-	j.save.at, j.save.preamble, j.save.state = a.at, preamble{a.roster, maps.Clone(a.streams)}, a.machine.Snapshot()
+	j.save.at, j.save.preamble, j.save.state = a.at, preamble{Roster: a.roster, Streams: maps.Clone(a.streams)}, a.machine.Snapshot()
 }
 
 func (j *freezeJob) finish(n *Node) error {
@@ -81,7 +81,9 @@ func (j *saveJob) Run() {
 
 func (j *saveJob) finish(n *Node) error {
 	n.snapshots.busy = false
-	if j.err == nil && j.at.Index > n.state.Snapshot.Index {
+	if j.err == nil && j.preamble.Founding {
+		n.installSeed(j.preamble.Roster)
+	} else if j.err == nil && j.at.Index > n.state.Snapshot.Index {
 		n.state.Snapshot, n.snapshots.conf, n.snapshots.size = j.at, j.preamble.Roster.confState(), j.size
 	}
 	return j.err

@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/roost/roost/internal/member"
@@ -43,6 +44,14 @@ type Batch struct {
 type Membership struct {
 	Members []member.Member // sorted by slot; empty while standalone; read-only
 	Version uint64          // rises with each change of Members
+}
+
+// Text returns the membership as /zookeeper/config holds it.
+func (m Membership) Text() (text []byte) {
+	for _, line := range m.Members {
+		text = fmt.Appendln(text, line)
+	}
+	return fmt.Appendf(text, "version=%x", m.Version)
 }
 
 // Snapshot is a frozen state. WriteTo and then Release run beside the Machine's methods.
