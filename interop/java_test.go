@@ -18,6 +18,11 @@ import (
 // Debian's jars, and returns what it printed.
 func runJava(t *testing.T, jars []string, args ...string) string {
 	t.Helper()
+	return harness.Run(t, javaCommand(t, jars, args...))
+}
+
+func javaCommand(t *testing.T, jars []string, args ...string) *exec.Cmd {
+	t.Helper()
 	zk := harness.ZooKeeper(t)
 	classpath := zk.Classpath
 	for _, name := range jars {
@@ -27,7 +32,7 @@ func runJava(t *testing.T, jars []string, args ...string) string {
 		classpath += ":" + jar
 	}
 	flags := []string{"-cp", classpath, "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"}
-	return harness.Run(t, exec.CommandContext(harness.Context(t), zk.Java, slices.Concat(launch.QuickJVM(), flags, args)...))
+	return exec.CommandContext(harness.Context(t), zk.Java, slices.Concat(launch.QuickJVM(), flags, args)...)
 }
 
 func TestCuratorRunsItsRecipes(t *testing.T) {
