@@ -14,6 +14,7 @@ var Unobserved Observer = unobserved{}
 type unobserved struct{}
 
 func (unobserved) Changed(watch.Event, []znode.ACL)           {}
+func (unobserved) ACLChanged(string)                          {}
 func (unobserved) Replied(Ticket, int32, znode.Error, []byte) {}
 func (unobserved) Connected(Ticket, Outcome, session.Session) {}
 func (unobserved) SessionAttached(session.Session)            {}
