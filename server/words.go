@@ -73,12 +73,19 @@ func (s *Server) mode() string {
 		}
 		return ""
 	}
-	switch status := s.replica.Status(); {
-	case s.replica.Alone():
+	if s.replica.Alone() {
 		return "standalone"
-	case status.Role == replica.Leader:
+	}
+	return modeOf(s.replica.Status().Role)
+}
+
+// modeOf never calls a member a follower before it votes. Operators wait for that
+// word before they take down the next member, which would otherwise end the quorum.
+func modeOf(role replica.Role) string {
+	switch role {
+	case replica.Leader:
 		return "leader"
-	case status.Role == replica.Observer:
+	case replica.Observer, replica.Joining:
 		return "observer"
 	}
 	return "follower"

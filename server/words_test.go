@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
+
+	"github.com/roost/roost/internal/replica"
 )
 
 func TestByDefaultNoWordNamesAClientOrANode(t *testing.T) {
@@ -45,4 +47,9 @@ func TestWordsShowTheServersState(t *testing.T) {
 	require.Equal(t, zk.ModeStandalone, stats[0].Mode)
 	require.Equal(t, "Server stats reset.\n", sayWord(t, s.Addr(), "srst"))
 	require.Contains(t, sayWord(t, s.Addr(), "cons"), "recved=0,sent=0,sid="+id+",lop=GETC")
+}
+
+func TestOnlyAMemberThatVotesIsCalledAFollower(t *testing.T) {
+	require.Equal(t, "observer", modeOf(replica.Joining))
+	require.Equal(t, "follower", modeOf(replica.Follower))
 }

@@ -178,7 +178,8 @@ func (s *Server) Wipe() error {
 	)
 }
 
-// WaitServing waits until the server takes writes. It fails if the process exits.
+// WaitServing waits until the server takes writes and, unless it is an observer,
+// votes. It fails if the process exits.
 func (s *Server) WaitServing(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -187,8 +188,8 @@ func (s *Server) WaitServing(ctx context.Context) error {
 			cancel(errors.Join(errors.New("it exited"), p.err))
 		}
 		mode, err := s.Mode(ctx)
-		if err == nil && mode == "read-only" {
-			err = errors.New("it is read-only")
+		if err == nil && (mode == "read-only" || mode == "observer" && !s.observer) {
+			err = fmt.Errorf("its mode is still %s", mode)
 		}
 		if err != nil {
 			return fmt.Errorf("server %d is not serving: %w", s.ID, err)
