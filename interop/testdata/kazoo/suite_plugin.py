@@ -5,6 +5,7 @@ import re
 import signal
 
 import pytest
+from _pytest.runner import runtestprotocol
 from kazoo.testing import KazooTestHarness
 
 HANG_SECONDS = 120
@@ -25,6 +26,23 @@ def pytest_collection_modifyitems(items):
         if name(item.nodeid) not in os.environ["SUITE_EXCEPT"].split()
     ]
     items[:] = served[shard::shards]
+
+
+def pytest_runtest_protocol(item, nextitem):
+    """Repeats test_invalid_sasl_auth if, and only if, kazoo loses a race with itself.
+
+    start() expects to wake before the refusal arrives. On a busy machine it can
+    wake after it, and then reports a timeout in place of the refusal.
+    """
+    if item.name != "test_invalid_sasl_auth":
+        return None
+    for _ in range(10):
+        reports = runtestprotocol(item, log=False, nextitem=nextitem)
+        if not any("KazooTimeoutError" in report.longreprtext for report in reports):
+            break
+    for report in reports:
+        item.ihook.pytest_runtest_logreport(report=report)
+    return True
 
 
 @pytest.hookimpl(hookwrapper=True)
