@@ -48,7 +48,7 @@ func TestFailoverIsQuick(t *testing.T) {
 		"leaving": {func(p *process) { p.later(0, func() { p.node.Leave(p.now) }) }, 50 * time.Millisecond},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(60) {
+			for seed := range usualSeeds(60) {
 				w, leader, follower := healthy(t, seed, 3+int(seed%2)*2)
 				follower.write(1)
 				w.runFor(w.upTo(2 * time.Millisecond)) // so that the followers' logs may differ
@@ -167,6 +167,47 @@ func TestPushWaitsWhileTooMuchIsUnapplied(t *testing.T) {
 		synctest.Wait()
 		require.ErrorIs(t, err, ErrStaleBoot)
 	})
+}
+
+func TestPromotedMemberThatMissedTheCommitCanStillBeElected(t *testing.T) {
+	w, leader, other := healthy(t, 1, 2)
+	leader.node.Reconfigure(w.now, listing(0, 1, 2), AnyVersion, func(err error) { require.NoError(t, err) })
+	joiner := w.hosts[2]
+	joiner.start()
+	require.True(t, w.runUntil(2*time.Second, func() bool { return joiner.proc.node.roster.seat(joiner.proc.node.id) != nil }))
+
+	// The joiner gets the promotion and a later entry, but not the commit index. The other voter gets only the commit.
+	require.True(t, w.runUntil(time.Second, func() bool { return leader.node.leading.settledAt > leader.node.applied }))
+	promotion := leader.node.last
+	w.withhold = func(to member.Slot, m *pb.Message) bool {
+		if to == joiner.slot {
+			m.Commit = new(min(m.GetCommit(), promotion-1))
+			return false
+		}
+		return len(m.Entries) > 0 && m.Entries[len(m.Entries)-1].GetIndex() > promotion
+	}
+	require.True(t, w.runUntil(time.Second, func() bool { return other.node.applied == promotion }))
+	leader.write(1)
+	require.True(t, w.runUntil(time.Second, func() bool { return joiner.proc.node.last > promotion }))
+	require.False(t, joiner.proc.node.roster.isVoter(joiner.proc.node.id))
+	leader.kill()
+	w.withhold = nil
+	require.True(t, other.commits(time.Second))
+}
+
+func TestLeaseIsNotRenewedPastAnUncommittedExpiry(t *testing.T) {
+	w, leader, follower := healthy(t, 1, 3)
+	w.withhold = func(_ member.Slot, m *pb.Message) bool { return len(m.Entries) > 0 }
+	id, expiry := w.newWriter()
+	expiry.proposed = 1
+	leader.node.ProposeAsLeader(leader.node.state.Term, simRecord(id, 1))
+	decided := w.now
+	w.runFor(time.Second)
+	require.False(t, follower.node.Confirmed().After(decided))
+
+	w.withhold = nil
+	require.True(t, w.runUntil(time.Second, func() bool { return follower.node.Confirmed().After(decided) }))
+	require.Equal(t, simRecordBytes, follower.machine.size)
 }
 
 func TestFounderReplacesItsWildcardWithTheAddressOthersDial(t *testing.T) {

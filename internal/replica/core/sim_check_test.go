@@ -133,7 +133,7 @@ type simMachine struct {
 
 func (m *simMachine) Apply(b Batch) error {
 	for data := b.Data; len(data) > 0; data = data[simRecordBytes:] {
-		m.checker.applied(m.slot, m.size, data[:simRecordBytes])
+		m.applied(m.slot, m.size, data[:simRecordBytes])
 		m.size += simRecordBytes
 		if mine := m.writer != nil && le.Uint32(data) == m.writerID; mine != b.Mine {
 			m.violate("server.%d got Mine=%v for %x", m.slot, b.Mine, data[:simRecordBytes])

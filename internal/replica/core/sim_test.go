@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,9 +21,17 @@ import (
 )
 
 var (
-	seedCount = flag.Uint64("seeds", 200, "how many seeds TestSimulation runs")
+	seedCount = flag.Uint64("seeds", usualSeeds(300), "how many seeds TestSimulation runs")
 	oneSeed   = flag.Int64("seed", -1, "run only this seed, and print what happens")
 )
+
+// usualSeeds runs fewer under the race detector, which is ten times slower and has nothing to find in one goroutine.
+func usualSeeds(n uint64) uint64 {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return n / 10
+	}
+	return n
+}
 
 func TestSimulation(t *testing.T) {
 	if *oneSeed >= 0 {
@@ -50,7 +59,7 @@ func TestSimulation(t *testing.T) {
 	wg.Wait()
 	t.Logf("%d records, %d leaders, %d snapshots installed, %d reconfigurations", records.Load(), terms.Load(), installs.Load(), reconfigurations.Load())
 	for _, count := range []*atomic.Uint64{&records, &installs, &reconfigurations, &terms} {
-		assert.Greater(t, count.Load(), *seedCount/4, "the seeds exercise too little")
+		assert.Greater(t, count.Load(), *seedCount/8, "the seeds exercise too little")
 	}
 }
 
@@ -82,9 +91,14 @@ func simulate(seed uint64, planted bug, trace io.Writer) (w *world, broken strin
 	w.snapshotBytes = pick[int64](w, 1<<10, 4<<10, 1<<20)
 	w.found(pick(w, 1, 1, 2, 3, 3, 3, 3, 5))
 	w.load()
+	// A seed that dwells on a few kinds of fault gets deeper into their races.
+	var faults []func(*process)
+	for range pick(w, 3, 6, 30) {
+		faults = append(faults, pick(w, allFaults...))
+	}
 	for range 25 {
 		w.runFor(w.upTo(pick(w, 5*time.Millisecond, 100*time.Millisecond, time.Second)))
-		w.disturb()
+		w.disturb(pick(w, faults...))
 	}
 	w.heal()
 	w.checkExpiries()
@@ -127,7 +141,13 @@ func (w *world) leader() (leader *process) {
 	return leader
 }
 
-func (w *world) disturb() {
+var allFaults = []func(*process){
+	(*process).crash, (*process).crash, (*process).crashAll, (*process).breakDisk, (*process).stallDisk, (*process).freeze,
+	(*process).cutOff, (*process).partition, (*process).dropLink, (*process).wipe, (*process).transfer, (*process).leave,
+	(*process).reconfigure, (*process).reconfigure, (*process).reconfigure, (*process).expire, (*process).expire,
+}
+
+func (w *world) disturb(fault func(*process)) {
 	procs := w.running()
 	if len(procs) == 0 {
 		return
@@ -136,11 +156,13 @@ func (w *world) disturb() {
 	if leader := w.leader(); leader != nil && w.chance(0.4) {
 		p = leader
 	}
-	p.later(0, func() { p.write(2) }) // so that the fault meets records in flight
+	p.later(0, func() { p.write(2) })                  // so that the fault meets records in flight
+	if serial := p.node.roster.Serial; w.chance(0.3) { // or a change of membership that is half done
+		w.runUntil(300*time.Millisecond, func() bool { return p.node.roster.Serial != serial })
+	}
 	w.runFor(w.upTo(4 * w.delay))
 	if p.proc == p {
-		pick(w, p.crash, p.crash, p.crashAll, p.breakDisk, p.stallDisk, p.freeze, p.cutOff, p.partition, p.dropLink,
-			p.wipe, p.reconfigure, p.reconfigure, p.transfer, p.leave, p.expire, p.expire)()
+		fault(p)
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/wal"
 	"github.com/roost/roost/internal/wal/waltest"
@@ -45,6 +47,7 @@ type world struct {
 	blocked       [simSlots][simSlots]bool
 	links         [simSlots][simSlots]*simLink
 	snapshotBytes int64
+	withhold      func(to member.Slot, m *pb.Message) bool // a scenario's say in raft's messages, which it may also change
 
 	checker
 }
@@ -317,6 +320,14 @@ func (p *process) Send(to member.Slot, message []byte) {
 	l := p.links[p.slot][to]
 	if l == nil || !slices.Contains(l.ends[:], p) || p.blocked[p.slot][to] || p.chance(p.loss) {
 		return
+	}
+	if p.withhold != nil {
+		if m, _ := decodeMessage(message); m.raft != nil {
+			if p.withhold(to, m.raft) {
+				return
+			}
+			message = m.appendTo(nil)
+		}
 	}
 	side := 1 - slices.Index(l.ends[:], p)
 	receiver, message := l.ends[side], slices.Clone(message)
