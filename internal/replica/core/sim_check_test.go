@@ -6,6 +6,8 @@ import (
 	"io"
 	"time"
 
+	"go.etcd.io/raft/v3/tracker"
+
 	"github.com/roost/roost/internal/member"
 )
 
@@ -23,6 +25,8 @@ type checker struct {
 	history []byte // every record that any member has applied, in order
 	writers []*writer
 	leaders map[uint64]uint64 // by term
+
+	rosters map[uint64]*roster // by id: the latest with which raft was configured
 
 	confirmed [simSlots]lease
 	expiries  []expiry
@@ -49,7 +53,9 @@ type expiry struct {
 	servedTo int // the least history with which the slot was confirmed after that
 }
 
-func newChecker(w *world) checker { return checker{w: w, leaders: map[uint64]uint64{}} }
+func newChecker(w *world) checker {
+	return checker{w: w, leaders: map[uint64]uint64{}, rosters: map[uint64]*roster{}}
+}
 
 func (c *checker) newWriter() (uint32, *writer) {
 	c.writers = append(c.writers, new(writer))
@@ -84,6 +90,7 @@ func (c *checker) observe(p *process) {
 			}
 		}
 	}
+	c.checkConfiguration(p)
 	if n.leading == nil {
 		return
 	}
@@ -92,6 +99,21 @@ func (c *checker) observe(p *process) {
 	}
 	c.leaders[n.state.Term] = n.id
 	c.checkLeases(p)
+}
+
+func (c *checker) checkConfiguration(p *process) {
+	n, was := p.node, c.rosters[p.node.id]
+	if was == n.roster || n.applying.restores > 0 {
+		return
+	}
+	c.rosters[n.id] = n.roster
+	if was != nil && n.roster.Serial < was.Serial && len(n.roster.changesFrom(was)) > 0 {
+		c.w.violate("server.%d restarted with an older configuration", p.slot)
+	}
+	configured := tracker.ProgressTracker{Config: n.raft.Status().Config}
+	if err := configured.ConfState().Equivalent(n.roster.confState()); err != nil {
+		c.w.violate("server.%d's raft disagrees with its roster: %v", p.slot, err)
+	}
 }
 
 // checkLeases looks at a leader that can still commit, for only such a one can expire a session.

@@ -142,7 +142,7 @@ func (w *world) leader() (leader *process) {
 }
 
 var allFaults = []func(*process){
-	(*process).crash, (*process).crash, (*process).crashAll, (*process).breakDisk, (*process).stallDisk, (*process).freeze,
+	(*process).crash, (*process).crash, (*process).crashAll, (*process).breakDisk, (*process).stallDisk, (*process).freeze, (*process).stallMachine,
 	(*process).cutOff, (*process).partition, (*process).dropLink, (*process).wipe, (*process).transfer, (*process).leave,
 	(*process).reconfigure, (*process).reconfigure, (*process).reconfigure, (*process).expire, (*process).expire,
 }
@@ -184,6 +184,15 @@ func (p *process) stallDisk() {
 	p.stalled = p.now.Add(p.upTo(2 * time.Second))
 }
 
+// stallMachine also cuts the member off for a while, so that a snapshot may overtake the entries that wait.
+func (p *process) stallMachine() {
+	p.note("server.%d's machine stalls", p.slot)
+	p.stuck = p.now.Add(p.upTo(4 * time.Second))
+	if p.chance(0.5) {
+		p.later(p.upTo(time.Second), p.cutOff)
+	}
+}
+
 func (p *process) freeze() {
 	p.note("server.%d freezes", p.slot)
 	p.frozen = p.now.Add(p.upTo(2 * time.Second))
@@ -194,6 +203,9 @@ func (w *world) block(blocked func(from, to member.Slot) bool) {
 		for _, to := range w.hosts {
 			w.blocked[from.slot][to.slot] = blocked(from.slot, to.slot)
 		}
+	}
+	if w.calm {
+		clear(w.blocked[:])
 	}
 	w.note("blocked: %v", w.blocked)
 	now := w.blocked

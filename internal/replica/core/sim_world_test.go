@@ -68,6 +68,7 @@ type process struct {
 	node    *Node
 	machine *simMachine
 	armed   time.Time
+	stuck   time.Time // its Machine, until
 }
 
 type simLink struct {
@@ -296,6 +297,8 @@ func (p *process) run(job Job) {
 	switch job.(type) {
 	case *writeJob:
 		wait += max(p.stalled.Sub(p.now), 0)
+	case *applyJob:
+		wait += max(p.stuck.Sub(p.now), 0)
 	case *saveJob, *maintenanceJob:
 		wait = p.latency(40 * time.Millisecond)
 	}
