@@ -217,7 +217,6 @@ func TestRemovedLeaderHandsOverAndStopsForGood(t *testing.T) {
 	e := launch(t, 3)
 	i := e.leader()
 	removed, other := e.servers[i], e.servers[(i+1)%3]
-	other.seesAllPeers()
 	require.NoError(t, other.Reconfigure(t.Context(), slices.Delete(slices.Clone(e.members), i, i+1), 1))
 	require.ErrorIs(t, removed.stopsWith(), replica.ErrRemoved)
 	e.stop(i)
@@ -233,13 +232,6 @@ func TestRemovedLeaderHandsOverAndStopsForGood(t *testing.T) {
 	}
 }
 
-func (s *server) seesAllPeers() {
-	s.t.Helper()
-	eventually(s.t, "all peers are connected", func() bool {
-		return !slices.ContainsFunc(s.Status().Peers, func(p replica.PeerStatus) bool { return !p.Connected })
-	})
-}
-
 func TestReconfigureKeepsAQuorum(t *testing.T) {
 	t.Parallel()
 	e := launch(t, 3)
@@ -248,7 +240,6 @@ func TestReconfigureKeepsAQuorum(t *testing.T) {
 	require.ErrorIs(t, s.Reconfigure(t.Context(), slices.Concat(e.members[:1], absent), 1), replica.ErrNoQuorum)
 	require.ErrorIs(t, s.Transfer(t.Context(), 4), replica.ErrBadMembers)
 
-	s.seesAllPeers()
 	require.NoError(t, s.Reconfigure(t.Context(), slices.Concat(e.members, absent), 1), "absent joiners are not waited for")
 	e.stop(2)
 	s.write("a")
@@ -276,7 +267,6 @@ func TestMemberMovesToItsNewAddress(t *testing.T) {
 	e := launch(t, 3, func(cfg *replica.Config) { cfg.DialPeer = nil })
 	moved := slices.Clone(e.members)
 	moved[2].PeerAddr = freeAddr(t)
-	e.servers[0].seesAllPeers()
 	require.NoError(t, e.servers[0].Reconfigure(t.Context(), moved, 1))
 	eventually(t, "it listens there", func() bool {
 		conn, err := net.Dial("tcp", moved[2].PeerAddr)

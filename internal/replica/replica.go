@@ -9,7 +9,6 @@ package replica
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -217,66 +216,13 @@ func (r *Replica) Status() Status {
 	return r.node.Status()
 }
 
-// Reconfigure replaces the list of members if it has the version ifVersion, or
-// if that is AnyVersion, and returns once the change is applied here. Joiners
-// are admitted, and leavers removed, afterwards. If ctx ends first, the change
-// may still happen.
-func (r *Replica) Reconfigure(ctx context.Context, members []member.Member, ifVersion uint64) error {
-	members, err := core.SortMembers(members)
-	if err != nil {
-		return err
-	}
-	if err := r.prepareFor(ctx, members); err != nil {
-		return fmt.Errorf("%w: %w", ErrBadMembers, err)
-	}
-	outcome := make(chan error, 1)
-	r.do(func(now time.Time) {
-		r.node.Reconfigure(now, members, ifVersion, func(err error) { outcome <- err })
-	})
-	select {
-	case err := <-outcome:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.done:
-		if len(outcome) > 0 {
-			return <-outcome // It may be the very change that removed this member.
-		}
-		return r.stopped()
-	}
-}
-
-// Transfer returns once the member in slot to is the leader.
-func (r *Replica) Transfer(ctx context.Context, to member.Slot) error {
-	for {
-		var err error
-		arrived := func() bool { s := r.node.Status(); return s.HasLeader && s.Leader == to }
-		r.do(func(now time.Time) {
-			if !arrived() {
-				err = r.node.Transfer(now, to)
-			}
-		})
-		if err != nil || r.await(r.tick, arrived) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-r.done:
-			return r.stopped()
-		default:
-		}
-	}
-}
-
-// await polls, with mu held, a condition that only rare operations wait for.
-func (r *Replica) await(limit time.Duration, condition func() bool) bool {
-	for deadline := time.Now().Add(limit); ; time.Sleep(time.Millisecond) {
-		r.mu.Lock()
-		ok := condition()
-		r.mu.Unlock()
-		if ok || time.Now().After(deadline) {
-			return ok
+// handOver waits, for at most an election timeout, until the others can do without this member.
+func (r *Replica) handOver() {
+	r.do(r.node.Leave)
+	for began := time.Now(); time.Since(began) < r.timeout; time.Sleep(time.Millisecond) {
+		var needed bool
+		if r.do(func(time.Time) { needed = r.node.NeededForHandover() }); !needed {
+			return
 		}
 	}
 }
@@ -291,13 +237,6 @@ func (r *Replica) Err() error {
 	return r.node.Err()
 }
 
-func (r *Replica) stopped() error {
-	if err := r.Err(); err != nil {
-		return err
-	}
-	return ErrClosed
-}
-
 // Close hands over leadership, takes a snapshot and releases the directory.
 // Records that are not applied when it returns may or may not have been logged.
 // It does not repeat an error that Err already had.
@@ -305,8 +244,7 @@ func (r *Replica) Close() error { return r.close() }
 
 func (r *Replica) shutDown() error {
 	r.node.Queue.Stop(ErrClosed)
-	r.do(r.node.Leave)
-	r.await(r.timeout, func() bool { return !r.node.NeededForHandover() })
+	r.handOver()
 
 	r.mu.Lock()
 	r.closing = true

@@ -163,7 +163,7 @@ func (n *Node) Transfer(now time.Time, to member.Slot) (err error) {
 		case s == nil || !s.Voter:
 			err = fmt.Errorf("%w: server.%d is not a voting member", ErrBadMembers, to)
 		case !n.isPresent(*s):
-			err = fmt.Errorf("%w: server.%d cannot be reached", ErrBadMembers, to)
+			err = fmt.Errorf("%w: server.%d %w", ErrBadMembers, to, ErrUnreachable)
 		default:
 			n.sendToLeader(message{kind: kindTransfer, a: s.ID})
 		}

@@ -210,6 +210,30 @@ func TestLeaseIsNotRenewedPastAnUncommittedExpiry(t *testing.T) {
 	require.Equal(t, simRecordBytes, follower.machine.size)
 }
 
+func TestSnapshotThatOvertakesAConfigurationChangeIsNotUndoneByIt(t *testing.T) {
+	w, leader, follower := healthy(t, 1, 3)
+	leader.node.cfg.SnapshotBytes = 1 << 10
+	leader.node.Reconfigure(w.now, listing(0, 1, 2, 3), AnyVersion, func(err error) { require.NoError(t, err) })
+	w.runFor(time.Second)
+
+	// The follower's machine sits on the entry that adds a learner, and it never gets the promotion.
+	follower.stuck = w.now.Add(5 * time.Second)
+	added := leader.node.last + 1
+	w.withhold = func(to member.Slot, m *pb.Message) bool {
+		return to == follower.slot && m.GetIndex()+uint64(len(m.Entries)) > added
+	}
+	w.hosts[3].start()
+	for range 30 {
+		require.True(t, leader.commits(time.Second))
+	}
+	w.withhold = nil
+	require.True(t, w.runUntil(time.Second, func() bool { return follower.node.applying.restores == 1 }))
+	require.Less(t, follower.node.applied, added)
+
+	w.runFor(5 * time.Second) // Every step compares raft's configuration with the roster.
+	require.Equal(t, 4, follower.node.roster.voters())
+}
+
 func TestFounderReplacesItsWildcardWithTheAddressOthersDial(t *testing.T) {
 	w := newWorld(1, noBug, nil)
 	w.calm = true

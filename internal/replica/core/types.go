@@ -21,6 +21,8 @@ var (
 	ErrBadVersion = errors.New("the membership has another version")
 	// ErrNoQuorum reports that too few members can be reached.
 	ErrNoQuorum = errors.New("no quorum")
+	// ErrUnreachable reports a member that has not been heard from lately.
+	ErrUnreachable = errors.New("cannot be reached")
 	// ErrBadMembers reports a list of members, or a choice of one, that cannot work.
 	ErrBadMembers = errors.New("bad members")
 )
