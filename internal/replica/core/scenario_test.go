@@ -223,6 +223,7 @@ func TestSnapshotThatOvertakesAConfigurationChangeIsNotUndoneByIt(t *testing.T) 
 		return to == follower.slot && m.GetIndex()+uint64(len(m.Entries)) > added
 	}
 	w.hosts[3].start()
+	require.True(t, w.runUntil(time.Second, func() bool { return leader.node.roster.voters() == 4 }))
 	for range 30 {
 		require.True(t, leader.commits(time.Second))
 	}
