@@ -97,14 +97,12 @@ func (c *call) connected(onState func(client.State), do func(*client.Client) err
 	} else if err != nil {
 		return err
 	}
-	defer func() {
-		ctx, cancel := c.goodbye()
-		defer cancel()
-		if cl.Close(ctx) != nil {
-			c.out.note("could not close the session: whatever it holds stays until it times out")
-		}
-	}()
 	err = do(cl)
+	closing, cancelClosing := c.goodbye()
+	defer cancelClosing()
+	if cl.Close(closing) != nil && err == nil { // otherwise err is the reason
+		c.out.note("could not close the session: whatever it holds stays until it times out")
+	}
 	if chroot := c.chroot(); chroot != "" && errors.Is(err, znode.ErrNoNode) {
 		return fmt.Errorf("%w\nPaths are relative to the chroot %s.", err, chroot) //nolint:revive,staticcheck // A whole sentence, for a person.
 	}
