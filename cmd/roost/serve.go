@@ -33,6 +33,9 @@ standard error. SIGTERM or Ctrl-C stops the server cleanly.`,
 			text("config", "read ZooKeeper's zoo.cfg from `FILE`"),
 			&cli.StringSliceFlag{Name: "set", EnvVars: variable("set"), Usage: "any zoo.cfg key, as `KEY=VALUE`; repeatable"},
 			text("listen", "accept clients at `HOST:PORT` (default: 127.0.0.1:2181)"),
+			&cli.StringSliceFlag{Name: "http", EnvVars: variable("http"), Usage: "serve HTTP at `HOST:PORT`; repeatable (default: 127.0.0.1:2180, or a free port if that is taken)"},
+			&cli.StringSliceFlag{Name: "http-host", EnvVars: variable("http-host"), Usage: "a further `NAME` by which HTTP may be reached over loopback; repeatable"},
+			&cli.BoolFlag{Name: "self-preservation", EnvVars: variable("self-preservation"), DisableDefaultText: true, Usage: "evict no Eureka instance while under 85% of them renew on time"},
 			text("data-dir", "keep the data in `DIR` (default: "+zoocfg.DefaultDataDir+")"),
 			text("jaas", "take SASL users from the JAAS `FILE`"),
 			text("id", "this server's `N` among the members (default: the file myid in the data directory)"),
@@ -68,16 +71,21 @@ func serve(c *call) error {
 	list := func(flag string, separates func(rune) bool) []string {
 		return strings.FieldsFunc(strings.Join(c.StringSlice(flag), "\n"), separates)
 	}
+	commaOrSpace := func(r rune) bool { return r == ',' || unicode.IsSpace(r) }
 	cfg, err := zoocfg.Load(zoocfg.Sources{
 		File:            c.String("config"),
 		Set:             list("set", func(r rune) bool { return r == '\n' || r == '\r' }),
 		Listen:          c.String("listen"),
 		DataDir:         c.String("data-dir"),
 		ID:              c.String("id"),
-		Members:         list("member", func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
+		Members:         list("member", commaOrSpace),
 		PeerSecretFile:  c.String("peer-secret-file"),
 		JAASFile:        c.String("jaas"),
 		ElectionTimeout: c.Duration("election-timeout"),
+
+		HTTP:             list("http", commaOrSpace),
+		HTTPHostNames:    list("http-host", commaOrSpace),
+		SelfPreservation: c.Bool("self-preservation"),
 	}, log)
 	if err != nil {
 		return err
@@ -89,19 +97,25 @@ func serve(c *call) error {
 	// must not cut the hand-over short; a second Ctrl-C still does.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 
-	srv, err := server.Start(cfg)
+	srv, err := server.Start(cfg.Config)
 	if err != nil {
 		return withNextStep(err)
 	}
 	log.Info("listening for clients", "address", srv.Addr(), "dataDir", cfg.DataDir, "version", version.String())
+	stopFaces, err := serveFaces(c, srv.Host(), cfg.HTTP)
+	if err != nil {
+		return errors.Join(err, srv.Close())
+	}
 	for ready := srv.Ready(); ; ready = nil {
 		select {
 		case <-ready:
 			log.Info("serving")
 		case <-c.Done():
 			log.Info("stopping")
+			stopFaces()
 			return srv.Close()
 		case <-srv.Done():
+			stopFaces()
 			return fmt.Errorf("the server stopped: %w", srv.Err())
 		}
 	}

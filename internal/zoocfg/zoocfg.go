@@ -33,15 +33,25 @@ type Sources struct {
 	PeerSecretFile  string
 	JAASFile        string
 	ElectionTimeout time.Duration
+
+	HTTP             []string // replace the admin.* keys
+	HTTPHostNames    []string
+	SelfPreservation bool
+}
+
+// Settings are the server's, and those of what the command runs beside it.
+type Settings struct {
+	server.Config
+	HTTP HTTP
 }
 
 // Load reads the sources. With a File, what it leaves out has ZooKeeper's
 // default, except that TTL nodes are on. Without one it has the server's.
 // The keys that have no effect are logged, without their values.
-func Load(from Sources, log *slog.Logger) (server.Config, error) {
+func Load(from Sources, log *slog.Logger) (Settings, error) {
 	keys, err := collect(from)
 	if err != nil {
-		return server.Config{}, err
+		return Settings{}, err
 	}
 	l := &loader{table: keys, from: from, log: log}
 	l.directories()
@@ -49,14 +59,15 @@ func Load(from Sources, log *slog.Logger) (server.Config, error) {
 	l.features()
 	l.authentication()
 	l.ensemble()
+	http := l.http()
 	l.leftovers()
 	if err := errors.Join(l.errs...); err != nil {
-		return server.Config{}, err
+		return Settings{}, err
 	}
 	for _, e := range l.unused() {
 		log.Warn("ignoring a key that has no effect"+hints[e.key], "key", e.key, "in", e.source)
 	}
-	return l.cfg, nil
+	return Settings{l.cfg, http}, nil
 }
 
 func collect(from Sources) (*table, error) {

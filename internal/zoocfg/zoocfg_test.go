@@ -30,8 +30,8 @@ func load(t *testing.T, from Sources, present files) (cfg server.Config, log str
 		}
 	}
 	var logged strings.Builder
-	cfg, err = Load(from, slog.New(slog.NewTextHandler(&logged, nil)))
-	return cfg, logged.String(), err
+	settings, err := Load(from, slog.New(slog.NewTextHandler(&logged, nil)))
+	return settings.Config, logged.String(), err
 }
 
 func mustLoad(t *testing.T, from Sources, present files) (cfg server.Config, log string) {
@@ -167,7 +167,7 @@ func TestKeysWithoutEffectAreLoggedOnceWithoutTheirValues(t *testing.T) {
 initLimit=5
 initLimit=6
 zookeeper.forceSync=no
-admin.serverPort=8080
+admin.commandURL=/commands
 metricsProvider.password=hunter2
 sslQuorum=false
 quorum.auth.enableSasl=false
@@ -176,7 +176,7 @@ skipACL=true
 requireClientAuthScheme=sasl
 `})
 	require.Equal(t, []string{
-		"DigestAuthenticationProvider.digestAlg", "admin.serverPort", "forceSync", "initLimit",
+		"DigestAuthenticationProvider.digestAlg", "admin.commandURL", "forceSync", "initLimit",
 		"metricsProvider.password", "quorum.auth.enableSasl", "requireClientAuthScheme", "skipACL", "sslQuorum",
 	}, ignoredKeys(log))
 	require.NotContains(t, log, "hunter2")

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/roost/roost/internal/face/web"
+	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/internal/zoocfg"
+)
+
+// mountFaces starts everything that the server speaks beside ZooKeeper's protocol.
+// It all ends with the host's context.
+func mountFaces(_ *call, _ *web.Site) error {
+	return nil
+}
+
+// serveFaces mounts the faces and serves HTTP until stop is called.
+func serveFaces(c *call, h host.Host, settings zoocfg.HTTP) (stop func(), _ error) {
+	site := web.New(h, settings.HostNames...)
+	if err := mountFaces(c, site); err != nil {
+		return nil, err
+	}
+	var listeners []net.Listener
+	for _, addr := range settings.Listen {
+		listener, err := listenHTTP(addr, settings.AnyPort, h.Logger())
+		if err != nil {
+			for _, open := range listeners {
+				open.Close()
+			}
+			return nil, fmt.Errorf("cannot listen for HTTP: %w (choose another address with --http)", err)
+		}
+		h.Logger().Info("listening for HTTP", "url", "http://"+listener.Addr().String())
+		listeners = append(listeners, listener)
+	}
+	return site.Serve(listeners...), nil
+}
+
+func listenHTTP(addr string, anyPort bool, log *slog.Logger) (net.Listener, error) {
+	listener, err := net.Listen("tcp", addr)
+	if err == nil || !anyPort {
+		return listener, err
+	}
+	name, _, _ := net.SplitHostPort(addr)
+	listener, again := net.Listen("tcp", net.JoinHostPort(name, "0"))
+	if again != nil {
+		return nil, err
+	}
+	log.Warn("the default HTTP port is taken, so this server uses a free one: choose a lasting one with --http", "taken", addr)
+	return listener, nil
+}
