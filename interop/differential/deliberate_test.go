@@ -106,6 +106,11 @@ var deliberate = []struct {
 		p.ask(p.them, read(wire.OpExists, p.path, true))
 		return p.ask(p.me, numbered(wire.OpCheckWatches, p.path, 2))
 	}},
+	{"a multi that passes a hard quota", "0, 0", "0, -101", func(p probe) string {
+		dir := "/zookeeper/quota" + p.path
+		p.ask(p.me, create(p.path, ""), create(dir, ""), create(dir+"/zookeeper_limits", "count=-1,bytes=-1=;byteHardLimit=-1;countHardLimit=2"), create(dir+"/zookeeper_stats", ""))
+		return p.ask(p.me, multi(wire.OpMulti, create(p.path+"/a", ""), create(p.path+"/b", "")), read(wire.OpExists, p.path+"/b", false))
+	}},
 	{"someone resumes with a wrong password", "closed", "0", func(p probe) string {
 		_, err := rawzk.Connect(p.addr, wire.ConnectRequest{Session: p.me.Session.Session, Password: make([]byte, wire.PasswordSize)})
 		require.ErrorIs(p.t, err, rawzk.ErrExpired)
