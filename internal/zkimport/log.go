@@ -47,7 +47,8 @@ func (im *importer) replayLog(r io.Reader, path string) error {
 	}
 	s.checkHeader(header, logMagic)
 	for joined := false; ; {
-		start, record := s.offset, im.readRecord(s)
+		start := s.offset
+		record := im.readRecord(s)
 		if record == nil {
 			return s.err
 		}
@@ -80,7 +81,8 @@ func follows(zxid, last int64) bool {
 // ZooKeeper takes any record without its last byte for the end. Here that holds
 // only if nothing follows it, since acknowledged writes would vanish otherwise.
 func (im *importer) readRecord(s *stream) []byte {
-	start, d := s.offset, wire.NewDecoder(s.some(recordHeaderBytes))
+	start := s.offset
+	d := wire.NewDecoder(s.some(recordHeaderBytes))
 	sum, size := d.Long(), int(d.Int())
 	if size < 0 || size > maxTxnBytes {
 		_ = s.damaged(start, "the record there claims %d bytes, and the limit is %d", size, maxTxnBytes)

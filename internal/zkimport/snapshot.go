@@ -100,7 +100,8 @@ func readACL(s *stream) (acl []znode.ACL) {
 
 // readNode reports whether there was one.
 func (db *database) readNode(s *stream, acls map[int64][]znode.ACL) bool {
-	start, path := s.offset, string(s.buffer())
+	start := s.offset
+	path := string(s.buffer())
 	if path == "/" {
 		return false
 	}
