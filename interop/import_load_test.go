@@ -90,6 +90,7 @@ func furnish(t *testing.T, c *rawzk.Conn) {
 		rawzk.Create("/box", nil, znode.Container), persistent("/box/last", ""),
 		rawzk.Create("/reaped", nil, znode.Container), persistent("/reaped/last", ""), rawzk.Delete("/reaped/last", -1),
 		persistent("/zookeeper/quota/d0", ""), persistent("/zookeeper/quota/d0/zookeeper_limits", "count=100000,bytes=-1"),
+		persistent("/zookeeper/quota/d0/zookeeper_stats", "count=0,bytes=0"),
 	}
 	for dir := range churnDirs {
 		var items []rawzk.Request
@@ -98,7 +99,7 @@ func furnish(t *testing.T, c *rawzk.Conn) {
 		}
 		requests = append(requests, persistent(fmt.Sprintf("/d%d", dir), ""), rawzk.Multi(wire.OpMulti, items...))
 	}
-	mustAll(t, c, append(requests, persistent("/zookeeper/quota/d0/zookeeper_stats", "count=0,bytes=0"))...)
+	mustAll(t, c, requests...)
 	awaitGone(t, c, "/reaped")
 }
 

@@ -69,6 +69,9 @@ func backUpDirectory(c *call, path string) (backup.Header, error) {
 	if err != nil {
 		return backup.Header{}, err
 	}
+	if contents.State.Zxid() == 0 {
+		return backup.Header{}, fmt.Errorf("%s holds no data: its server never served, or never caught up", c.String("from-dir"))
+	}
 	snapshot := contents.State.Snapshot()
 	defer snapshot.Release()
 	return backup.Save(path, func(w io.Writer) error { return backup.Encode(w, snapshot, time.Now()) })

@@ -13,9 +13,10 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-// noMember is an id that no server can have. The leader never hears from it, so
-// it expires each imported session that has not connected within its timeout.
-const noMember = math.MaxUint32
+// noMember is the highest id that a server could have; those above it mark leases.
+// The leader never hears from it, so it expires each imported session that has not
+// connected within its timeout.
+const noMember = math.MaxInt32
 
 // convert uses up the database.
 func (im *importer) convert(zxid int64) (*state.State, error) {

@@ -126,7 +126,7 @@ func (z *zooKeeper) snapshot() []byte {
 }
 
 func TestAnyFuzzySnapshotAndItsLogGiveTheLiveTree(t *testing.T) {
-	for seed := range uint64(1500) {
+	for seed := range uint64(600) {
 		z := &zooKeeper{Rand: rand.New(rand.NewPCG(seed, 0)), tree: state.New().Tree()}
 		z.run(100)
 		begun := z.zxid

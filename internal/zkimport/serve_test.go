@@ -1,0 +1,49 @@
+package zkimport
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/roost/roost/internal/datadir"
+	"github.com/roost/roost/internal/rawzk"
+	"github.com/roost/roost/internal/wal"
+	"github.com/roost/roost/internal/wire"
+	"github.com/roost/roost/server"
+	"github.com/roost/roost/znode"
+)
+
+func TestAnImportedSessionCanBeResumedOrElseExpires(t *testing.T) {
+	t.Parallel()
+	const returning, gone = 0x100003a2b5c0001, 0x100003a2b5c0002
+	owns := func(path string) change {
+		return change{op: wire.OpCreate, path: path, life: znode.Lifetime{Kind: znode.WithSession}, version: unknownCreates}
+	}
+	dir := files{"log.1": logOf(
+		encodeTxn(1, returning, change{op: opCreateSession, timeout: 600_000}), encodeTxn(2, returning, owns("/kept")),
+		encodeTxn(3, gone, change{op: opCreateSession, timeout: 100}), encodeTxn(4, gone, owns("/dropped")),
+	)}.write(t)
+	_, err := server.Start(server.Config{DataDir: dir, Listen: "127.0.0.1:0"})
+	require.ErrorContains(t, err, "roost import-zookeeper --from "+dir)
+
+	r, err := Read(t.Context(), Source{DataDir: dir})
+	require.NoError(t, err)
+	require.Equal(t, []string{"kept", "dropped"}, r.names())
+	require.NoError(t, datadir.Seed(t.Context(), dir, r.State, wal.Rank{}))
+	s, err := server.Start(server.Config{DataDir: dir, Listen: "127.0.0.1:0"})
+	require.NoError(t, err)
+	defer s.Close()
+
+	password := derivePassword(returning)
+	c, err := rawzk.Connect(s.Addr(), wire.ConnectRequest{LastZxid: 4, Timeout: 40_000, Session: returning, Password: password[:]})
+	require.NoError(t, err)
+	defer c.Close()
+	require.Eventually(t, func() bool {
+		reply, _ := c.Call(rawzk.Read(wire.OpExists, "/dropped", false))
+		return reply.Code == znode.ErrNoNode
+	}, time.Minute, 20*time.Millisecond)
+	reply, err := c.Call(rawzk.Read(wire.OpExists, "/kept", false))
+	require.NoError(t, err)
+	require.Equal(t, int64(returning), reply.Decoder().Stat().EphemeralOwner)
+}
