@@ -66,16 +66,20 @@ func (in *Instance) Status() Status {
 // HostPort returns the address to dial.
 func (in *Instance) HostPort() string { return net.JoinHostPort(in.Address, strconv.Itoa(in.Port)) }
 
-// clone returns a copy that can be edited without touching in.
-func (in *Instance) clone() *Instance {
+// Kept reports whether a Registration keeps the instance, and so takes over
+// changes that others make to its record.
+func (in *Instance) Kept() bool { return in.source.heals }
+
+// Clone returns a copy that can be edited without touching in.
+func (in *Instance) Clone() *Instance {
 	c := *in
 	c.Metadata, c.Extensions = map[string]string{}, maps.Clone(in.Extensions)
 	maps.Copy(c.Metadata, in.Metadata)
 	return &c
 }
 
-// maxWeight keeps the sum of a service's weights finite and exact enough.
-const maxWeight = 1e9
+// MaxWeight keeps the sum of a service's weights finite and exact enough.
+const MaxWeight = 1e9
 
 // check says what, if anything, keeps the instance from being stored.
 func (in *Instance) check() error {
@@ -89,8 +93,8 @@ func (in *Instance) check() error {
 		return fmt.Errorf("%w: the address %q is not a host name or an IP address", ErrInvalid, in.Address)
 	case in.Port < 1 || in.Port > math.MaxUint16:
 		return fmt.Errorf("%w: the port is %d, and must be from 1 to 65535", ErrInvalid, in.Port)
-	case !(in.Weight >= 0 && in.Weight <= maxWeight):
-		return fmt.Errorf("%w: the weight is %v, and must be from 0 to %v", ErrInvalid, in.Weight, maxWeight)
+	case !(in.Weight >= 0 && in.Weight <= MaxWeight):
+		return fmt.Errorf("%w: the weight is %v, and must be from 0 to %v", ErrInvalid, in.Weight, MaxWeight)
 	case in.Health == OutOfService:
 		return fmt.Errorf("%w: %s is not a health status; drain the instance instead", ErrInvalid, in.Health)
 	}
@@ -117,8 +121,8 @@ func checkService(name string) error {
 	return nil
 }
 
-// nodeName percent-escapes what a node name cannot hold.
-func nodeName(id string) string {
+// NodeName percent-escapes what a node name cannot hold.
+func NodeName(id string) string {
 	var name strings.Builder
 	dots := id == "." || id == ".."
 	for _, r := range id {

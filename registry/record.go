@@ -119,7 +119,9 @@ func (o object) text(key string) string {
 // Decode reads a record written by this package, Curator or Spring Cloud
 // Zookeeper, with any payload. The instance remembers the fields that it has no
 // place for, and Encode writes them back.
-func Decode(data []byte) (*Instance, error) {
+func Decode(data []byte) (*Instance, error) { return decode(bytes.Clone(data)) }
+
+func decode(data []byte) (*Instance, error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	r, err := parseRecord(data)
 	if err != nil {
@@ -129,7 +131,7 @@ func Decode(data []byte) (*Instance, error) {
 		Service: r.Name, ID: r.ID, Address: strings.Trim(r.Address, "[]"), Weight: 1, Permanent: r.permanent(),
 		Metadata: map[string]string{},
 		source: source{
-			data: bytes.Clone(data), heals: r.Roost.text(ownHeals) == "true", dismissed: r.Roost.text(ownDismissed) == "true",
+			data: data, heals: r.Roost.text(ownHeals) == "true", dismissed: r.Roost.text(ownDismissed) == "true",
 		},
 	}
 	if in.Port, in.TLS = r.endpoint(); !validHost(in.Address) || in.Port < 1 || in.Port > math.MaxUint16 {
@@ -147,7 +149,7 @@ func Decode(data []byte) (*Instance, error) {
 			in.Health = Status(strings.ToUpper(strings.TrimSpace(value)))
 		case keyWeight:
 			if weight, err := strconv.ParseFloat(strings.TrimSpace(value), 64); err == nil && weight >= 0 {
-				in.Weight = min(weight, maxWeight)
+				in.Weight = min(weight, MaxWeight)
 			}
 		default:
 			in.Metadata[key] = value

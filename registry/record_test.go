@@ -85,7 +85,7 @@ func TestInstancesSurviveTheirRecord(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		want := &Instance{
 			Service: "s", ID: rapid.StringN(1, 9, -1).Draw(t, "id"), Address: "h", Port: rapid.IntRange(1, 65535).Draw(t, "port"),
-			TLS: rapid.Bool().Draw(t, "tls"), Zone: rapid.String().Draw(t, "zone"), Weight: rapid.Float64Range(0, maxWeight).Draw(t, "weight"),
+			TLS: rapid.Bool().Draw(t, "tls"), Zone: rapid.String().Draw(t, "zone"), Weight: rapid.Float64Range(0, MaxWeight).Draw(t, "weight"),
 			Metadata: rapid.MapOf(rapid.StringN(0, 3, -1), rapid.String()).Draw(t, "metadata"),
 			Health:   rapid.SampledFrom([]Status{Up, Down, Starting}).Draw(t, "health"),
 			Drained:  rapid.Bool().Draw(t, "drained"), Permanent: rapid.Bool().Draw(t, "permanent"),
@@ -98,7 +98,7 @@ func TestInstancesSurviveTheirRecord(t *testing.T) {
 		got.source = want.source
 		require.Equal(t, want, got)
 
-		name := nodeName(want.ID)
+		name := NodeName(want.ID)
 		require.True(t, znode.ValidPath("/"+name) && !strings.Contains(name, "/"), name)
 		id, err := url.PathUnescape(name)
 		require.NoError(t, err)
@@ -133,7 +133,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add([]byte(`{"address":"h","port":1,"roost":{"health":"OUT_OF_SERVICE","metadata":{"instance_status":"OUT_OF_SERVICE"}}}`))
 	f.Add([]byte(`{"Address":"h","PORT":1,"Enabled":true,"payload":null}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		in, err := decodeNode("/services/s/i", data)
+		in, err := DecodeNode("/services/s/i", data)
 		if err != nil {
 			return
 		}

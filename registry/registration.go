@@ -75,7 +75,7 @@ func (r *Registry) Register(ctx context.Context, instance Instance) (*Registrati
 	if instance.Permanent {
 		return nil, fmt.Errorf("%w: use RegisterPermanent for a permanent instance", ErrInvalid)
 	}
-	in, err := r.prepare(&instance)
+	in, err := r.Prepare(&instance)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (r *Registry) Register(ctx context.Context, instance Instance) (*Registrati
 func (g *Registration) Instance() *Instance {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.instance.clone()
+	return g.instance.Clone()
 }
 
 // State returns the state now. Options.OnState reports every change.
@@ -254,7 +254,7 @@ func (g *Registration) reconcile(conn client.Conn) (State, error) {
 // adopt takes over what others have written to our node, and reports whether
 // the node then needs no write. A change of our own wins, but for the drain.
 func (g *Registration) adopt(data []byte) bool {
-	theirs, err := decodeNode(g.path, data)
+	theirs, err := DecodeNode(g.path, data)
 	if err != nil {
 		return false
 	}
@@ -264,7 +264,7 @@ func (g *Registration) adopt(data []byte) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.stored < g.wanted {
-		g.instance = g.instance.clone()
+		g.instance = g.instance.Clone()
 		g.instance.Drained, g.instance.source.data = theirs.Drained, theirs.source.data
 		return false
 	}
@@ -296,7 +296,7 @@ func (g *Registration) report(state State, trouble error) {
 	g.progress = make(chan struct{})
 	g.mu.Unlock()
 	if changed && g.registry.options.OnState != nil {
-		g.registry.options.OnState(in.clone(), state)
+		g.registry.options.OnState(in.Clone(), state)
 	}
 	close(progress)
 }

@@ -90,7 +90,7 @@ func NewRecords(tree client.Tree, options Options) *Records {
 func (r *Records) servicePath(service string) string { return znode.Join(r.options.Root, service) }
 
 func (r *Records) instancePath(service, id string) string {
-	return znode.Join(r.servicePath(service), nodeName(id))
+	return znode.Join(r.servicePath(service), NodeName(id))
 }
 
 // Services returns the services' names, sorted. One may have no instance left.
@@ -103,9 +103,9 @@ func (r *Records) Services(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// prepare returns a checked copy of a new instance, with its defaults filled in.
-func (r *Records) prepare(instance *Instance) (*Instance, error) {
-	in := instance.clone()
+// Prepare returns a checked copy of a new instance, with its defaults filled in.
+func (r *Records) Prepare(instance *Instance) (*Instance, error) {
+	in := instance.Clone()
 	in.ID = cmp.Or(in.ID, strings.ToLower(rand.Text()))
 	in.Weight, in.Health = cmp.Or(in.Weight, 1), cmp.Or(in.Health, Up)
 	if in.Registered.IsZero() {
@@ -121,7 +121,7 @@ func (r *Records) prepare(instance *Instance) (*Instance, error) {
 // the same id, which stays drained if it was.
 func (r *Records) RegisterPermanent(ctx context.Context, instance Instance) (*Instance, error) {
 	instance.Permanent = true
-	in, err := r.prepare(&instance)
+	in, err := r.Prepare(&instance)
 	if err != nil {
 		return nil, err
 	}
@@ -248,13 +248,14 @@ func (r *Records) find(ctx context.Context, service, id string) (*Instance, znod
 	} else if err != nil {
 		return nil, stat, err
 	}
-	in, err := decodeNode(path, data)
+	in, err := DecodeNode(path, data)
 	return in, stat, err
 }
 
-// decodeNode is Decode for the node at path, which says what service it is in.
-func decodeNode(path string, data []byte) (*Instance, error) {
-	in, err := Decode(data)
+// DecodeNode is Decode for the node at path, which says what service it is in.
+// The instance keeps data, which must not be modified afterwards.
+func DecodeNode(path string, data []byte) (*Instance, error) {
+	in, err := decode(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -266,7 +267,7 @@ func decodeNode(path string, data []byte) (*Instance, error) {
 
 // edited returns a changed copy of old that still belongs in old's node.
 func edited(old *Instance, edit func(*Instance)) *Instance {
-	in := old.clone()
+	in := old.Clone()
 	edit(in)
 	in.Service, in.ID, in.Permanent, in.source = old.Service, old.ID, old.Permanent, old.source
 	return in

@@ -93,7 +93,7 @@ func (r *roster) apply(update client.Update) Snapshot {
 		if change.Type != watch.Deleted {
 			if change.Err != nil {
 				r.bad[change.Path] = change.Err
-			} else if in, err := decodeNode(change.Path, change.Data); err != nil {
+			} else if in, err := DecodeNode(change.Path, change.Data); err != nil {
 				r.bad[change.Path] = err
 			} else {
 				replacement = []*Instance{in}
