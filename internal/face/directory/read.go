@@ -1,0 +1,125 @@
+package directory
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/registry"
+)
+
+// read calls f with the catalog's shelf, which is empty if it has no instance.
+// Reads show every write that this member has applied, and need no quorum.
+func (c Catalog) read(ctx context.Context, f func(*shelf)) error {
+	if err := c.cache.catchUp(ctx); err != nil {
+		return err
+	}
+	c.cache.mu.RLock()
+	defer c.cache.mu.RUnlock()
+	s := c.cache.shelves[c.root]
+	if s == nil {
+		s = &shelf{index: c.cache.floor}
+	}
+	f(s)
+	return nil
+}
+
+// Merged returns the service with this name in any case. An unknown one is empty.
+func (c Catalog) Merged(ctx context.Context, caller *host.Caller, name string) (service *Service, err error) {
+	err = c.read(ctx, func(s *shelf) {
+		if f := s.families[fold(name)]; f != nil {
+			service, _ = f.view(caller)
+		} else {
+			service = &Service{Index: c.cache.floor}
+		}
+		if len(service.Instances) == 0 {
+			service = &Service{Name: name, Index: service.Index}
+		}
+	})
+	return service, err
+}
+
+// Service returns the service with exactly this name. An unknown one is empty.
+func (c Catalog) Service(ctx context.Context, caller *host.Caller, name string) (*Service, error) {
+	merged, err := c.Merged(ctx, caller, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, service := range merged.spellings {
+		if service.Name == name {
+			return service, nil
+		}
+	}
+	return &Service{Name: name, Index: merged.Index}, nil
+}
+
+// List returns all services.
+func (c Catalog) List(ctx context.Context, caller *host.Caller) (l *Listing, err error) {
+	err = c.read(ctx, func(s *shelf) { l = s.list(caller) })
+	return l, err
+}
+
+// Wait returns nil once the Index of the named service, or of the Listing if name
+// is empty, is above after.
+func (c Catalog) Wait(ctx context.Context, name string, after int64) error {
+	return c.cache.await(ctx, c.root, fold(name), after)
+}
+
+// Recent returns all services, and the instances that were removed within
+// RecentWindow, oldest first. Those that came or changed are known by their
+// Changed. Removals are forgotten in a restart and past a limit, so whoever
+// applies these changes to a copy may be left with too many instances, but never
+// with too few: comparing counts is a sure test.
+func (c Catalog) Recent(ctx context.Context, caller *host.Caller) (l *Listing, removed []*Entry, err error) {
+	since := time.Now().Add(-RecentWindow)
+	err = c.read(ctx, func(s *shelf) {
+		l = s.list(caller)
+		for _, e := range c.cache.removed {
+			if _, root := parents(e.Path); root == c.root && e.Changed.After(since) && e.visibleTo(caller) {
+				removed = append(removed, e)
+			}
+		}
+	})
+	return l, removed, err
+}
+
+// ByID returns the instances of any service whose ID or OwnID is id.
+func (c Catalog) ByID(ctx context.Context, caller *host.Caller, id string) (found []*Entry, err error) {
+	err = c.read(ctx, func(s *shelf) { found = visible(caller, s.byID[id]) })
+	return found, err
+}
+
+// ByCheck returns the instances that have a check with this id.
+func (c Catalog) ByCheck(ctx context.Context, caller *host.Caller, id string) (found []*Entry, err error) {
+	err = c.read(ctx, func(s *shelf) { found = visible(caller, s.byCheck[id]) })
+	return found, err
+}
+
+// Locate is ByID for a write: it returns those that accept likes, and at least one.
+// It fails with registry.ErrNotFound only once this member is up to date, since
+// the instance may just have registered with another.
+func (c Catalog) Locate(ctx context.Context, caller *host.Caller, id string, accept func(*Entry) bool) ([]*Entry, error) {
+	return c.locate(ctx, id, accept, func() ([]*Entry, error) { return c.ByID(ctx, caller, id) })
+}
+
+// LocateCheck is to ByCheck as Locate is to ByID.
+func (c Catalog) LocateCheck(ctx context.Context, caller *host.Caller, id string, accept func(*Entry) bool) ([]*Entry, error) {
+	return c.locate(ctx, id, accept, func() ([]*Entry, error) { return c.ByCheck(ctx, caller, id) })
+}
+
+func (c Catalog) locate(ctx context.Context, id string, accept func(*Entry) bool, find func() ([]*Entry, error)) ([]*Entry, error) {
+	for synced := false; ; synced = true {
+		found, err := find()
+		if found = slices.DeleteFunc(found, func(e *Entry) bool { return !accept(e) }); err != nil || len(found) > 0 {
+			return found, err
+		}
+		if synced {
+			return nil, fmt.Errorf("%w: %q", registry.ErrNotFound, id)
+		}
+		if err := c.d.host.Sync(ctx); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,147 @@
+package directory
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/roost/roost/internal/host"
+)
+
+const (
+	// maxViews bounds the different sights of one service that are kept for callers
+	// with different rights. Past it, a view is built for each request.
+	maxViews = 8
+	// maxMemos bounds what Remember keeps on one value, as requests choose the keys.
+	maxMemos = 32
+)
+
+// Service is the instances of one service that a caller may see.
+type Service struct {
+	Name      string
+	Instances []*Entry // sorted by id
+	// Index is the newest zxid that touched the service, removals included. It is at
+	// least 1, and never falls on one member. It can rise without a visible change.
+	Index int64
+	Memo
+
+	spellings []*Service // of a merged service, sorted by name
+}
+
+// Listing is the services of a catalog in which a caller may see an instance.
+type Listing struct {
+	Services []*Service // sorted by name
+	Merged   []*Service // the same, with names that differ only by case joined
+	Index    int64      // as a Service's, for the whole catalog
+	Memo
+}
+
+// Memo holds what has been derived from an immutable value.
+type Memo struct {
+	mu     sync.Mutex
+	values map[any]any
+}
+
+// Remember returns what build gave for key, and calls it only once however many
+// ask at a time. Use a key type of your own. build must use nothing of the caller.
+func Remember[K comparable, V any](m *Memo, key K, build func() V) V {
+	m.mu.Lock()
+	get, ok := m.values[key].(func() V)
+	if !ok {
+		if m.values == nil {
+			m.values = map[any]any{}
+		}
+		if get = sync.OnceValue(build); len(m.values) < maxMemos {
+			m.values[key] = get
+		}
+	}
+	m.mu.Unlock()
+	return get()
+}
+
+// family is the instances of the services whose names differ only by case.
+type family struct {
+	entries map[string]*Entry // by path
+	index   int64
+
+	// Readers build these, holding the cache's read lock and mu.
+	mu      sync.Mutex
+	all     *Service
+	guarded bool                // not everyone may read all of it
+	views   map[string]*Service // by which of all's instances they show
+}
+
+// view returns the merged service as caller sees it, and whether everyone sees that.
+func (f *family) view(caller *host.Caller) (_ *Service, public bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.all == nil {
+		f.all = merge(slices.SortedFunc(maps.Values(f.entries), func(a, b *Entry) int {
+			return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Path, b.Path))
+		}), f.index)
+		f.guarded = slices.ContainsFunc(f.all.Instances, func(e *Entry) bool { return e.guards != nil })
+	}
+	if !f.guarded {
+		return f.all, true
+	}
+	shown := make([]byte, (len(f.all.Instances)+7)/8)
+	for i, e := range f.all.Instances {
+		if e.visibleTo(caller) {
+			shown[i/8] |= 1 << (i % 8)
+		}
+	}
+	view := f.views[string(shown)]
+	if view == nil {
+		view = merge(visible(caller, f.all.Instances), f.index)
+		if f.views == nil {
+			f.views = map[string]*Service{}
+		}
+		if len(f.views) < maxViews {
+			f.views[string(shown)] = view
+		}
+	}
+	return view, false
+}
+
+func visible(caller *host.Caller, entries []*Entry) (shown []*Entry) {
+	for _, e := range entries {
+		if e.visibleTo(caller) {
+			shown = append(shown, e)
+		}
+	}
+	return shown
+}
+
+// merge makes one service of entries, under the first of their names.
+func merge(entries []*Entry, index int64) *Service {
+	merged, byName := &Service{Instances: entries, Index: index}, map[string][]*Entry{}
+	for _, e := range entries {
+		byName[e.Name] = append(byName[e.Name], e)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		merged.Name = cmp.Or(merged.Name, name)
+		merged.spellings = append(merged.spellings, &Service{Name: name, Instances: byName[name], Index: index})
+	}
+	return merged
+}
+
+func (s *shelf) list(caller *host.Caller) *Listing {
+	if l := s.public.Load(); l != nil {
+		return l
+	}
+	l, allPublic := &Listing{Index: s.index}, true
+	for _, f := range s.families {
+		view, public := f.view(caller)
+		if allPublic = allPublic && public; len(view.Instances) > 0 {
+			l.Merged, l.Services = append(l.Merged, view), append(l.Services, view.spellings...)
+		}
+	}
+	for _, services := range [...][]*Service{l.Merged, l.Services} {
+		slices.SortFunc(services, func(a, b *Service) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	if allPublic && !s.public.CompareAndSwap(nil, l) {
+		return s.public.Load()
+	}
+	return l
+}
