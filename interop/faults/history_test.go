@@ -186,7 +186,7 @@ func requireLinearizable(t *testing.T, path string, history []porcupine.Operatio
 		return
 	}
 	_, info := porcupine.CheckOperationsVerbose(registerModel, history, harness.Patience)
-	page, err := os.CreateTemp("", "roost-history-*.html")
+	page, err := os.CreateTemp("", "roost-history-*.html") //nolint:usetesting // The page must outlast the test.
 	require.NoError(t, err)
 	require.NoError(t, errors.Join(porcupine.Visualize(registerModel, info, page), page.Close()))
 	t.Fatalf("the history of %s is not linearizable: see %s", path, page.Name())
