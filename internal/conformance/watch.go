@@ -282,8 +282,11 @@ func treeWatchConvergesUnderFaults(e *env) {
 				return err
 			}
 		}
+		if _, exists := want["/t"]; !exists {
+			want["/t"] = "" // made as a parent
+		}
+		want["/t/end"] = ""
 		_, err := c.Create(e.ctx, "/t/end", nil, client.CreateOptions{Parents: client.PersistentParents})
-		want["/t/end"], want["/t"] = "", want["/t"] // which the create may have made
 		return err
 	})
 
