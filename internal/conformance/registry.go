@@ -25,7 +25,7 @@ func Registry(t *testing.T, target Target) {
 		transportCallsInstancesInTurnAndSkipsADeadOne, transportRetriesOnlyWhenSafe, transportLeavesOtherHostsAlone,
 		transportUsesTLSWhenTheInstanceDoes,
 	)
-	run(t, target, oneChangeAmongFiveThousandCostsOneRead)
+	run(t, target, oneChangeAmongFiveThousandCostsOneRead, transportForgetsUnknownServices)
 }
 
 const service = "web"

@@ -135,3 +135,16 @@ func transportUsesTLSWhenTheInstanceDoes(e *env) {
 	require.NoError(e, err)
 	require.Equal(e, "secure", answer)
 }
+
+func transportForgetsUnknownServices(e *env) {
+	c := e.connect()
+	e.provide(c, "a", "", httptest.NewServer(echo("a")))
+	call := e.caller(c, registry.TransportOptions{})
+	for i := range 1030 { // more than it follows at once
+		_, err := call(http.MethodGet, fmt.Sprint("http://typo", i), "")
+		require.ErrorIs(e, err, registry.ErrNoInstance)
+	}
+	answer, err := call(http.MethodGet, "http://web/", "")
+	require.NoError(e, err)
+	require.Equal(e, "a", answer)
+}
