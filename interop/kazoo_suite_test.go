@@ -35,6 +35,9 @@ func TestKazooSuitePasses(t *testing.T) {
 			t.Parallel()
 			except := kazooExceptions(t, size)
 			outcomes := runKazooSuite(t, size, except)
+			if *kazooZooKeeper {
+				delete(outcomes, "TestReadOnlyMode.test_read_only") // 3.8.0 fails it, but roost must pass
+			}
 			passed := 0
 			for name, outcome := range outcomes {
 				assert.Equal(t, !except[name], outcome == "passed", "%s %s", name, outcome)
