@@ -131,18 +131,19 @@ func (n *Node) planPromotion(r *roster) bool {
 }
 
 // planDemotion takes away a vote, but never the quorum, nor a copy of the data
-// that a majority of the wanted members would have.
+// that a majority of the wanted members would have. A leaver that is running
+// keeps its vote while a successor is catching up.
 func (n *Node) planDemotion(r *roster) bool {
-	remaining, present := r.voters()-1, r.countVoters(n.isPresent)
+	// A member that has just died still looks present, so ask for proof that it outlived the request.
+	proven := func(s seat) bool { return n.isPresent(s) && n.progress(s.ID).Match >= r.At.Index }
+	catchingUp := slices.ContainsFunc(r.Seats, func(s seat) bool { return !s.Voter && n.wantsVoter(s) && n.isPresent(s) })
+	remaining := r.voters() - 1
 	for i, s := range r.Seats {
-		left := present
-		if n.isPresent(s) {
-			left--
-		}
-		if !s.Voter || s.ID == n.id || n.wantsVoter(s) || left < majority(remaining) {
+		if !s.Voter || s.ID == n.id || n.wantsVoter(s) || catchingUp && n.isPresent(s) {
 			continue
 		}
-		if n.replaced(s) || remaining >= majority(len(votingSlots(r.Members))) {
+		left := r.countVoters(func(other seat) bool { return other.ID != s.ID && proven(other) })
+		if left >= majority(remaining) && (n.replaced(s) || remaining >= majority(len(votingSlots(r.Members)))) {
 			r.Seats[i].Voter = false
 			return true
 		}

@@ -235,6 +235,17 @@ func TestSnapshotThatOvertakesAConfigurationChangeIsNotUndoneByIt(t *testing.T) 
 	require.Equal(t, 4, follower.node.roster.voters())
 }
 
+func TestLeaverKeepsItsVoteWhileTheRestLackAQuorum(t *testing.T) {
+	w, leader, leaver := healthy(t, 1, 3)
+	dying := w.hosts[3-leader.slot-leaver.slot]
+	dying.proc.frozen = w.now.Add(time.Hour) // It looks present for a while yet.
+	rest, err := SortMembers(listing(int(leader.slot), int(dying.slot)))
+	require.NoError(t, err)
+	leader.node.Reconfigure(w.now, rest, AnyVersion, func(err error) { require.NoError(t, err) })
+	w.runFor(2 * time.Second)
+	require.True(t, leader.commits(time.Second))
+}
+
 func TestFounderReplacesItsWildcardWithTheAddressOthersDial(t *testing.T) {
 	w := newWorld(1, noBug, nil)
 	w.calm = true
@@ -313,7 +324,7 @@ func (idle) Restore(io.Reader) error { return nil }
 func FuzzState(f *testing.F) {
 	var snapshot bytes.Buffer
 	r := &roster{Serial: 1, Version: 1, Level: 1, Seats: []seat{{ID: 9, Voter: true}}}
-	require.NoError(f, writeSnapshot(&snapshot, preamble{r, map[uint64]place{}}, new(bytes.Buffer)))
+	require.NoError(f, writeSnapshot(&snapshot, preamble{Roster: r, Streams: map[uint64]place{}}, new(bytes.Buffer)))
 	change, err := proto.Marshal(r.next().confChange())
 	require.NoError(f, err)
 	f.Add(snapshot.Bytes(), change, true)
