@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/roost/roost/internal/face/directory"
+	"github.com/roost/roost/internal/face/dns"
 	"github.com/roost/roost/internal/face/web"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/zoocfg"
@@ -12,14 +14,22 @@ import (
 
 // mountFaces starts everything that the server speaks beside ZooKeeper's protocol.
 // It all ends with the host's context.
-func mountFaces(_ *call, _ *web.Site) error {
+func mountFaces(_ *call, site *web.Site, settings zoocfg.Registry) error {
+	dir := directory.New(site.Host, directory.Options{NoPayload: settings.NullPayload, CheckNetworks: settings.CheckNetworks})
+	if settings.DNS != "" {
+		addr, err := dns.Serve(dir, settings.DNS)
+		if err != nil {
+			return fmt.Errorf("cannot listen for DNS: %w (choose another address with --dns)", err)
+		}
+		site.Host.Logger().Info("listening for DNS", "address", addr)
+	}
 	return nil
 }
 
 // serveFaces mounts the faces and serves HTTP until stop is called.
-func serveFaces(c *call, h host.Host, settings zoocfg.HTTP) (stop func(), _ error) {
+func serveFaces(c *call, h host.Host, settings zoocfg.HTTP, registry zoocfg.Registry) (stop func(), _ error) {
 	site := web.New(h, settings.HostNames...)
-	if err := mountFaces(c, site); err != nil {
+	if err := mountFaces(c, site, registry); err != nil {
 		return nil, err
 	}
 	var listeners []net.Listener

@@ -35,6 +35,7 @@ standard error. SIGTERM or Ctrl-C stops the server cleanly.`,
 			text("listen", "accept clients at `HOST:PORT` (default: 127.0.0.1:2181)"),
 			&cli.StringSliceFlag{Name: "http", EnvVars: variable("http"), Usage: "serve HTTP at `HOST:PORT`; repeatable (default: 127.0.0.1:2180, or a free port if that is taken)"},
 			&cli.StringSliceFlag{Name: "http-host", EnvVars: variable("http-host"), Usage: "a further `NAME` by which HTTP may be reached over loopback; repeatable"},
+			text("dns", "answer DNS queries for services at `HOST:PORT`, over UDP and TCP"),
 			&cli.BoolFlag{Name: "self-preservation", EnvVars: variable("self-preservation"), DisableDefaultText: true, Usage: "evict no Eureka instance while under 85% of them renew on time"},
 			text("data-dir", "keep the data in `DIR` (default: "+zoocfg.DefaultDataDir+")"),
 			text("jaas", "take SASL users from the JAAS `FILE`"),
@@ -85,6 +86,7 @@ func serve(c *call) error {
 
 		HTTP:             list("http", commaOrSpace),
 		HTTPHostNames:    list("http-host", commaOrSpace),
+		DNS:              c.String("dns"),
 		SelfPreservation: c.Bool("self-preservation"),
 	}, log)
 	if err != nil {
@@ -102,7 +104,7 @@ func serve(c *call) error {
 		return withNextStep(err)
 	}
 	log.Info("listening for clients", "address", srv.Addr(), "dataDir", cfg.DataDir, "version", version.String())
-	stopFaces, err := serveFaces(c, srv.Host(), cfg.HTTP)
+	stopFaces, err := serveFaces(c, srv.Host(), cfg.HTTP, cfg.Registry)
 	if err != nil {
 		return errors.Join(err, srv.Close())
 	}

@@ -36,13 +36,15 @@ type Sources struct {
 
 	HTTP             []string // replace the admin.* keys
 	HTTPHostNames    []string
+	DNS              string
 	SelfPreservation bool
 }
 
 // Settings are the server's, and those of what the command runs beside it.
 type Settings struct {
 	server.Config
-	HTTP HTTP
+	HTTP     HTTP
+	Registry Registry
 }
 
 // Load reads the sources. With a File, what it leaves out has ZooKeeper's
@@ -59,7 +61,7 @@ func Load(from Sources, log *slog.Logger) (Settings, error) {
 	l.features()
 	l.authentication()
 	l.ensemble()
-	http := l.http()
+	http, registry := l.http(), l.registry()
 	l.leftovers()
 	if err := errors.Join(l.errs...); err != nil {
 		return Settings{}, err
@@ -67,7 +69,7 @@ func Load(from Sources, log *slog.Logger) (Settings, error) {
 	for _, e := range l.unused() {
 		log.Warn("ignoring a key that has no effect"+hints[e.key], "key", e.key, "in", e.source)
 	}
-	return Settings{l.cfg, http}, nil
+	return Settings{l.cfg, http, registry}, nil
 }
 
 func collect(from Sources) (*table, error) {

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// RecentWindow is how far back Catalog.Recent looks.
+	// RecentWindow is how long a removal is remembered.
 	RecentWindow = 3 * time.Minute
 	// maxRemovals bounds the removals that are remembered. Past it the oldest go.
 	maxRemovals = 10_000
@@ -229,6 +229,9 @@ func (c *cache) protect(change *host.Change, now time.Time) {
 	}
 	below := func(e *Entry) bool { return strings.HasPrefix(e.Path, change.Path+"/") }
 	c.removed = slices.DeleteFunc(c.removed, below)
+	for _, s := range c.shelves {
+		s.public.Store(nil)
+	}
 	var affected []*Entry
 	for _, e := range c.entries {
 		if below(e) {

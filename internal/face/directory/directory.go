@@ -24,12 +24,18 @@ import (
 // Beside these, writes fail with registry.ErrInvalid, registry.ErrNotFound,
 // registry.ErrConflict and the errors of host.Host's trees.
 var (
-	// ErrForeign means that an instance belongs to a client of another protocol.
-	ErrForeign = errors.New("the instance belongs to another client")
+	// ErrForeign means that an instance belongs to a client of another protocol. It
+	// is a kind of registry.ErrConflict.
+	ErrForeign = error(foreignError{})
 	// ErrRefusedCheck means that a health check may not dial its target. It comes
 	// with registry.ErrInvalid.
 	ErrRefusedCheck = errors.New("the check is refused")
 )
+
+type foreignError struct{}
+
+func (foreignError) Error() string { return "the instance belongs to another client" }
+func (foreignError) Unwrap() error { return registry.ErrConflict }
 
 // groupsRoot holds the catalogs other than the default one, two levels down.
 const groupsRoot = "/nacos/services"

@@ -64,7 +64,7 @@ func (d *Directory) permitted(ctx context.Context, target string, from netip.Add
 	}
 	if to == nil {
 		return nil, fmt.Errorf("%w: it may dial only the address that it was registered from (%v) and the networks in the "+
-			"setting registry.checkNetworks, and never a link-local address; %s is none of these", ErrRefusedCheck, from, name)
+			"setting healthCheckNetworks, and never a link-local address; %s is none of these", ErrRefusedCheck, from, name)
 	}
 	return to, nil
 }

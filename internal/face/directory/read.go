@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/registry"
@@ -57,7 +56,7 @@ func (c Catalog) Service(ctx context.Context, caller *host.Caller, name string) 
 
 // List returns all services.
 func (c Catalog) List(ctx context.Context, caller *host.Caller) (l *Listing, err error) {
-	err = c.read(ctx, func(s *shelf) { l = s.list(caller) })
+	err = c.read(ctx, func(s *shelf) { l = c.list(s, caller) })
 	return l, err
 }
 
@@ -65,24 +64,6 @@ func (c Catalog) List(ctx context.Context, caller *host.Caller) (l *Listing, err
 // is empty, is above after.
 func (c Catalog) Wait(ctx context.Context, name string, after int64) error {
 	return c.cache.await(ctx, c.root, fold(name), after)
-}
-
-// Recent returns all services, and the instances that were removed within
-// RecentWindow, oldest first. Those that came or changed are known by their
-// Changed. Removals are forgotten in a restart and past a limit, so whoever
-// applies these changes to a copy may be left with too many instances, but never
-// with too few: comparing counts is a sure test.
-func (c Catalog) Recent(ctx context.Context, caller *host.Caller) (l *Listing, removed []*Entry, err error) {
-	since := time.Now().Add(-RecentWindow)
-	err = c.read(ctx, func(s *shelf) {
-		l = s.list(caller)
-		for _, e := range c.cache.removed {
-			if _, root := parents(e.Path); root == c.root && e.Changed.After(since) && e.visibleTo(caller) {
-				removed = append(removed, e)
-			}
-		}
-	})
-	return l, removed, err
 }
 
 // ByID returns the instances of any service whose ID or OwnID is id.

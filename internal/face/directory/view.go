@@ -34,6 +34,12 @@ type Listing struct {
 	Services []*Service // sorted by name
 	Merged   []*Service // the same, with names that differ only by case joined
 	Index    int64      // as a Service's, for the whole catalog
+	// Removed is the instances that went within RecentWindow, and perhaps earlier,
+	// oldest first. Those that came or changed are known by their Changed. Removals
+	// are forgotten in a restart and past a limit, so whoever applies these changes
+	// to a copy may be left with too many instances, but never with too few:
+	// comparing counts is a sure test.
+	Removed []*Entry
 	Memo
 }
 
@@ -126,7 +132,7 @@ func merge(entries []*Entry, index int64) *Service {
 	return merged
 }
 
-func (s *shelf) list(caller *host.Caller) *Listing {
+func (c Catalog) list(s *shelf, caller *host.Caller) *Listing {
 	if l := s.public.Load(); l != nil {
 		return l
 	}
@@ -135,6 +141,13 @@ func (s *shelf) list(caller *host.Caller) *Listing {
 		view, public := f.view(caller)
 		if allPublic = allPublic && public; len(view.Instances) > 0 {
 			l.Merged, l.Services = append(l.Merged, view), append(l.Services, view.spellings...)
+		}
+	}
+	for _, e := range c.cache.removed {
+		if _, root := parents(e.Path); root == c.root {
+			if allPublic = allPublic && e.guards == nil; e.visibleTo(caller) {
+				l.Removed = append(l.Removed, e)
+			}
 		}
 	}
 	for _, services := range [...][]*Service{l.Merged, l.Services} {
