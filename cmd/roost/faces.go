@@ -7,6 +7,7 @@ import (
 
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/dns"
+	"github.com/roost/roost/internal/face/eureka"
 	"github.com/roost/roost/internal/face/web"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/zoocfg"
@@ -16,6 +17,7 @@ import (
 // It all ends with the host's context.
 func mountFaces(_ *call, site *web.Site, settings zoocfg.Registry) error {
 	dir := directory.New(site.Host, directory.Options{NoPayload: settings.NullPayload, CheckNetworks: settings.CheckNetworks})
+	eureka.Mount(site, dir)
 	if settings.DNS != "" {
 		addr, err := dns.Serve(dir, settings.DNS)
 		if err != nil {
