@@ -46,7 +46,7 @@ linters:
             - { pkg: github.com/roost/roost/internal/state, desc: replication sees the state only as bytes }
             - { pkg: github.com/roost/roost/server, desc: replication sees the state only as bytes }
         clients:
-          files: ["**/client/*.go", "**/lock/*.go", "**/registry/*.go", "!$test"]
+          files: ["**/client/*.go", "**/lock/*.go", "**/registry/*.go", "**/config/*.go", "!$test"]
           list-mode: lax
           deny:
             - { pkg: github.com/roost/roost/server, desc: clients and recipes work against any server }

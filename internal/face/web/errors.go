@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
@@ -56,6 +57,9 @@ func Status(err error) int {
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return http.StatusRequestEntityTooLarge
+	}
+	if _, ok := errors.AsType[*config.SyntaxError](err); ok {
+		return http.StatusBadRequest
 	}
 	for _, s := range statuses {
 		for _, cause := range s.causes {

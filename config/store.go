@@ -1,0 +1,235 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/znode"
+)
+
+const (
+	// DefaultRoot is where Spring Cloud Zookeeper looks for settings.
+	DefaultRoot = "/config"
+	// MaxDocumentBytes lets a document and the version that it replaces share one
+	// request. A larger one is refused with client.ErrTooLarge.
+	MaxDocumentBytes = 500 << 10
+	// Absent is the version of a document that does not exist. Give it to Set to
+	// create a document and never replace one.
+	Absent int32 = -2
+)
+
+// Options adjust a Store.
+type Options struct {
+	// Root is the parent of the documents. Unset, it is DefaultRoot.
+	Root string
+	// ACL is the access list of new documents. Unset, it is the client's own.
+	ACL []znode.ACL
+	// Unchecked stores any bytes, as Nacos and Consul do.
+	Unchecked bool
+}
+
+// Store is the documents under one root. It holds no state of its own.
+//
+// A document is the node ROOT/NAME, and its data is the bytes as given. Errors wrap
+// znode.ErrNoNode for a missing document or version, znode.ErrBadVersion for a
+// conflict, and znode.ErrInvalidPath for a name that no document can have.
+type Store struct {
+	tree    client.Tree
+	options Options
+}
+
+// NewStore returns the store in tree, which is usually a *client.Client.
+func NewStore(tree client.Tree, options Options) *Store {
+	options.Root = cmp.Or(options.Root, DefaultRoot)
+	return &Store{tree, options}
+}
+
+// Document is one version of a document.
+type Document struct {
+	Name     string
+	Data     []byte
+	Version  int32 // 0 when it was created, and one more for each change
+	Modified time.Time
+	Stat     znode.Stat // of the node; unset for an earlier version
+
+	// Hidden marks, in a History, a version whose Data the caller may not read.
+	Hidden bool
+}
+
+func newDocument(name string, data []byte, stat znode.Stat) Document {
+	return Document{Name: name, Data: data, Version: stat.Version, Modified: time.UnixMilli(stat.Mtime), Stat: stat}
+}
+
+func childPath(root, name string) (string, error) {
+	path := znode.Join(root, name)
+	if name == "" || strings.Contains(name, "/") {
+		return "", fmt.Errorf("%w %q: a name under %s cannot be empty or hold a slash", znode.ErrInvalidPath, name, root)
+	}
+	return path, znode.CheckPath(path)
+}
+
+// List returns the names under the root, sorted. Those with no Format may be
+// documents too, or the tops of Spring's nodes.
+func (s *Store) List(ctx context.Context) ([]string, error) {
+	names, _, err := s.tree.Children(ctx, s.options.Root)
+	if errors.Is(err, znode.ErrNoNode) {
+		return nil, nil
+	}
+	slices.Sort(names)
+	return names, err
+}
+
+// Get returns a document as it is now.
+func (s *Store) Get(ctx context.Context, name string) (Document, error) {
+	path, err := childPath(s.options.Root, name)
+	if err != nil {
+		return Document{}, err
+	}
+	data, stat, err := s.tree.Get(ctx, path)
+	if err != nil {
+		return Document{}, err
+	}
+	return newDocument(name, data, stat), nil
+}
+
+// Set checks data's syntax and stores it, if the document is at version, which may
+// be Absent or znode.AnyVersion. The version that it replaces joins the history in
+// the same transaction, and so do the operations in with. Equal bytes make no new
+// version.
+//
+// Replacing a document takes the read, write, create and delete permissions on it.
+func (s *Store) Set(ctx context.Context, name string, data []byte, version int32, with ...client.Op) (Document, error) {
+	if len(data) > MaxDocumentBytes {
+		return Document{}, fmt.Errorf("%s is %w: it has %d bytes, and the limit is %d", name, client.ErrTooLarge, len(data), MaxDocumentBytes)
+	}
+	if !s.options.Unchecked {
+		if err := Check(name, data); err != nil {
+			return Document{}, err
+		}
+	}
+	data = append([]byte{}, data...) // never null, which Java readers trip over
+	var stat znode.Stat
+	err := s.change(ctx, name, version, func(path string, old *Document) (err error) {
+		switch {
+		case old == nil:
+			stat, err = s.create(ctx, path, data, with)
+		case !bytes.Equal(old.Data, data):
+			stat, err = s.replace(ctx, path, old, data, with)
+		default:
+			if stat = old.Stat; len(with) > 0 {
+				_, err = s.commit(ctx, []client.Op{client.CheckOp(path, old.Version)}, with)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return Document{}, err
+	}
+	return newDocument(name, data, stat), nil
+}
+
+// Delete removes a document and its history, if it is at version or that is
+// znode.AnyVersion, in one transaction with the operations in with.
+func (s *Store) Delete(ctx context.Context, name string, version int32, with ...client.Op) error {
+	return s.change(ctx, name, version, func(path string, old *Document) error {
+		if old == nil {
+			return fmt.Errorf("%s: %w", path, znode.ErrNoNode)
+		}
+		kept, err := s.kept(ctx, path)
+		if err != nil {
+			return raced(err)
+		}
+		ops := append([]client.Op{client.CheckOp(path, old.Version)}, dropAll(kept)...)
+		_, err = s.commit(ctx, append(ops, client.DeleteOp(path, old.Version)), with)
+		return err
+	})
+}
+
+// maxTries is how often a write that follows a read may lose to other writers.
+const maxTries = 1000
+
+// errRaced marks a refusal that calls for a new read.
+var errRaced = errors.New("others keep changing it")
+
+func raced(err error) error {
+	if errors.Is(err, znode.ErrBadVersion) || errors.Is(err, znode.ErrNodeExists) || errors.Is(err, znode.ErrNoNode) {
+		return fmt.Errorf("%w: %w", errRaced, err)
+	}
+	return err
+}
+
+// change calls write with the document, or nil if there is none, once that is at version.
+func (s *Store) change(ctx context.Context, name string, version int32, write func(path string, old *Document) error) error {
+	path, err := childPath(s.options.Root, name)
+	if err == nil {
+		err = s.tree.Sync(ctx) // the caller may have read its version from a server that is ahead of ours
+	}
+	if err != nil {
+		return err
+	}
+	for range maxTries {
+		var old Document
+		switch old, err = s.Get(ctx, name); {
+		case errors.Is(err, znode.ErrNoNode) && version != Absent && version != znode.AnyVersion:
+			return fmt.Errorf("%w: %s was expected at version %d, but does not exist", znode.ErrBadVersion, name, version)
+		case errors.Is(err, znode.ErrNoNode):
+			err = write(path, nil)
+		case err != nil:
+		case version == Absent:
+			return fmt.Errorf("%w: %s exists already, at version %d", znode.ErrBadVersion, name, old.Version)
+		case version != znode.AnyVersion && version != old.Version:
+			return fmt.Errorf("%w: %s is at version %d, not %d", znode.ErrBadVersion, name, old.Version, version)
+		default:
+			err = write(path, &old)
+		}
+		if !errors.Is(err, errRaced) {
+			break
+		}
+	}
+	return err
+}
+
+// commit applies the store's own operations and then the caller's, whose failures
+// are for the caller to judge.
+func (s *Store) commit(ctx context.Context, own, with []client.Op) ([]client.Result, error) {
+	results, err := s.tree.Multi(ctx, slices.Concat(own, with)...)
+	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= 0 && fault.Index < len(own) {
+		_, name := znode.Split(fault.Path)
+		if IsHistory(name) { // the name is a secret, and would mean nothing to a person
+			fault.Op, fault.Path = "keep the history of", own[0].Path
+		}
+		return nil, raced(err)
+	}
+	return results, err
+}
+
+func (s *Store) create(ctx context.Context, path string, data []byte, with []client.Op) (znode.Stat, error) {
+	if len(with) == 0 {
+		made, err := s.tree.CreateStat(ctx, path, data, client.CreateOptions{ACL: s.options.ACL, Parents: client.PersistentParents})
+		return made.Stat, raced(err)
+	}
+	// A network client's transaction can neither make parents nor return a new node's Stat.
+	if _, _, err := s.tree.Get(ctx, s.options.Root); errors.Is(err, znode.ErrNoNode) {
+		if _, err := s.tree.Create(ctx, s.options.Root, []byte{}, client.CreateOptions{Parents: client.PersistentParents}); err != nil {
+			return znode.Stat{}, raced(err)
+		}
+	}
+	results, err := s.commit(ctx, []client.Op{client.CreateOp(path, data, client.CreateOptions{ACL: s.options.ACL})}, with)
+	if err != nil {
+		return znode.Stat{}, err
+	}
+	if results[0].Stat.Czxid != 0 {
+		return results[0].Stat, nil
+	}
+	if _, stat, err := s.tree.Exists(ctx, path); err == nil && stat.Version == 0 {
+		return stat, nil
+	}
+	return znode.Stat{}, nil // it was stored all the same, as version 0
+}
