@@ -116,6 +116,7 @@ func TestImportKeepsEveryFieldAndAJavaClientsLock(t *testing.T) {
 	t.Parallel()
 	roost, config, logDir := harness.Roost(t), importConfig(), t.TempDir()
 	config["dataLogDir"] = logDir
+	roost.Args = []string{"--set", "znode.container.checkIntervalMs=200"} // which ZooKeeper takes outside zoo.cfg
 	zk := harness.Start(t, launch.Options{Program: harness.ZooKeeper(t), Config: config}).Servers[0]
 	java := startHolder(t, zk.Addr)
 	client := importClient(t, zk.Addr)

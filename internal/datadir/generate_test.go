@@ -9,8 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/admin"
 	"github.com/roost/roost/internal/datadir"
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/rawzk"
 	"github.com/roost/roost/internal/wal"
 	"github.com/roost/roost/internal/wire"
@@ -90,6 +92,11 @@ func exercise(t *testing.T, s *server.Server, top string) {
 	expired := kept(rawzk.Dial(s.Addr(), time.Hour))
 	send(expired, znode.OK, create("/expired", "", znode.Ephemeral))
 	require.NoError(t, s.ExpireSession(t.Context(), expired.Session.Session))
+	face := new(host.Caller)
+	_, err := s.Host().Tree(face).Create(t.Context(), top+"/sessionless", nil, client.CreateOptions{})
+	require.NoError(t, err)
+	_, _, err = s.Host().Grant(t.Context(), face, host.Terms{Class: host.Consul, TTL: time.Hour}, client.CreateOp(top+"/leased", nil, client.CreateOptions{Mode: znode.Ephemeral}))
+	require.NoError(t, err)
 	for _, name := range []string{"/emptied", "/lapsed"} {
 		require.Eventually(t, func() bool {
 			_, err := c.Call(rawzk.Read(wire.OpExists, top+name, false))
