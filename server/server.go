@@ -87,7 +87,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := refuseZooKeeperData(cfg.DataDir); err != nil {
+	if err := errors.Join(refuseZooKeeperData(cfg.DataDir), refuseStaleImport(cfg)); err != nil {
 		return nil, err
 	}
 	s := &Server{cfg: cfg, started: time.Now(), state: state.New(), ready: make(chan struct{}), done: make(chan struct{})}

@@ -135,12 +135,12 @@ func TestVerifyNamesTheDamagedFileAndChangesNothing(t *testing.T) {
 		summary := r.OK(args...)
 		damaged := append([]byte{}, sound...)
 		damaged[100]++
-		require.NoError(t, os.WriteFile(paths[0], damaged, 0o600))
+		require.NoError(t, os.WriteFile(paths[0], damaged, 0o600)) //nolint:gosec // The file is the test's own.
 		r.Fails(exitFailure, filepath.Base(paths[0])+" is damaged: ", args...)
 		after, err := os.ReadFile(paths[0])
 		require.NoError(t, err)
 		require.Equal(t, damaged, after)
-		require.NoError(t, os.WriteFile(paths[0], sound, 0o600))
+		require.NoError(t, os.WriteFile(paths[0], sound, 0o600)) //nolint:gosec // The file is the test's own.
 		require.Equal(t, summary, r.OK(args...))
 	}
 
@@ -148,6 +148,7 @@ func TestVerifyNamesTheDamagedFileAndChangesNothing(t *testing.T) {
 	r.Fails(exitFailure, "is not a roost backup", "restore", filepath.Join("restored", "seed"), "--data-dir", "new")
 	r.Fails(exitUsage, "above the backup's own", "restore", "saved", "--data-dir", "new", "--zxid", "1")
 	r.Fails(exitUsage, "--zxid takes", "restore", "saved", "--data-dir", "new", "--zxid", "-1")
+	r.Fails(exitFailure, "--log-dir", "verify", "--data-dir", server.DataDir, "--log-dir", ".")
 	r.Fails(exitNotFound, "missing", "restore", "missing", "--data-dir", "new")
 	r.Fails(exitNotFound, "not a roost data directory", "verify", "--data-dir", ".")
 	r.Fails(exitFailure, "none of ZooKeeper's files", "import-zookeeper", "--from", ".", "--data-dir", "new")

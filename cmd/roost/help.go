@@ -17,7 +17,7 @@ Usage: {{.Synopsis}}
 {{- range .Groups}}
 
 {{or .Name "Commands"}}:{{range .Commands}}
-  {{printf "%-12s" .Name}} {{.Usage}}{{end}}{{end}}
+  {{printf "%-16s" .Name}} {{.Usage}}{{end}}{{end}}
 {{- with .Flags}}
 
 Flags:{{range .}}

@@ -50,6 +50,8 @@ func (c *call) seedTarget() (dir string, zxid int64, err error) {
 // withFileCode gives an error about files its exit code.
 func withFileCode(err error) error {
 	switch {
+	case errors.Is(err, wal.ErrNoLog):
+		return fmt.Errorf("%w. If the server has a dataLogDir, give it as --log-dir; otherwise its log has been lost", err)
 	case errors.Is(err, wal.ErrOccupied), errors.Is(err, wal.ErrLocked):
 		return exitError{exitConflict, err}
 	case errors.Is(err, fs.ErrNotExist):

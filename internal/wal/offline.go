@@ -12,19 +12,24 @@ import (
 	"slices"
 )
 
+// ErrNoLog reports a data directory whose log is somewhere else, or lost.
+var ErrNoLog = errors.New("holds no log")
+
 // Inspect is Open for a directory that must not change, and may be on a
 // read-only disk. If the directory has only a seed, the log is empty.
 func Inspect(dir, logDir string) (*Store, error) {
 	names, err := OS{}.List(dir)
+	segments, _ := OS{}.List(filepath.Join(cmp.Or(logDir, dir), "wal"))
 	switch {
 	case err != nil:
 		return nil, err
+	case slices.Contains(names, identityName) && len(segments) == 0:
+		return nil, fmt.Errorf("%s %w", cmp.Or(logDir, dir), ErrNoLog)
 	case slices.Contains(names, identityName):
 		return Open(Options{Dir: dir, LogDir: logDir, FS: readOnly{}})
 	case slices.Contains(names, seedName):
 		return &Store{dir: dir, Log: &Log{disk: readOnly{}}}, nil
-	}
-	if segments, _ := (OS{}).List(filepath.Join(cmp.Or(logDir, dir), "wal")); len(segments) > 0 {
+	case len(segments) > 0:
 		return nil, damaged(dir, "it has a log, but no %s file", identityName)
 	}
 	return nil, notDataDir(dir)

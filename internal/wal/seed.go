@@ -88,8 +88,11 @@ func missing(path string) (paths []string) {
 	return paths
 }
 
-// SeedPath returns where the directory's seed is, if it has one.
-func (s *Store) SeedPath() string { return filepath.Join(s.dir, seedName) }
+// SeedIn returns where dir's seed is, if it has one.
+func SeedIn(dir string) string { return filepath.Join(dir, seedName) }
+
+// SeedPath is SeedIn the store's directory.
+func (s *Store) SeedPath() string { return SeedIn(s.dir) }
 
 // ReadSeed returns the seed's rank, or nil if there is no seed. Unless read is
 // nil, it hands it the contents.

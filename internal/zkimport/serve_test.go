@@ -1,6 +1,8 @@
 package zkimport
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -31,6 +33,12 @@ func TestAnImportedSessionCanBeResumedOrElseExpires(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"kept", "dropped"}, r.names())
 	require.NoError(t, datadir.Seed(t.Context(), dir, r.State, wal.Rank{}))
+
+	log := filepath.Join(dir, Folder, "log.1")
+	require.NoError(t, os.Chtimes(log, time.Time{}, time.Now().Add(time.Hour)))
+	_, err = server.Start(server.Config{DataDir: dir, Listen: "127.0.0.1:0"})
+	require.ErrorContains(t, err, "since the import")
+	require.NoError(t, os.Chtimes(log, time.Time{}, time.Now().Add(-time.Hour)))
 	s, err := server.Start(server.Config{DataDir: dir, Listen: "127.0.0.1:0"})
 	require.NoError(t, err)
 	defer s.Close()
