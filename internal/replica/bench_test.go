@@ -2,6 +2,7 @@ package replica_test
 
 import (
 	"io"
+	"os"
 	"strings"
 	"testing"
 
@@ -85,14 +86,41 @@ func benchmarkPropose(b *testing.B, where string, groups, group int) {
 	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "records/s")
 }
 
+func openUntilReady(b *testing.B, dir string) {
+	m := &tally{ready: make(chan replica.Boot, 1), group: 1}
+	r, err := replica.Open(quiet(replica.Config{Dir: dir}), m)
+	require.NoError(b, err)
+	<-m.ready
+	b.StopTimer()
+	require.NoError(b, r.Close())
+	b.StartTimer()
+}
+
 func BenchmarkOpenToReady(b *testing.B) {
 	for b.Loop() {
-		m := &tally{ready: make(chan replica.Boot, 1), group: 1}
-		r, err := replica.Open(quiet(replica.Config{Dir: b.TempDir()}), m)
-		require.NoError(b, err)
-		<-m.ready
+		openUntilReady(b, b.TempDir())
+	}
+}
+
+// BenchmarkReplay opens a copy of a running server's directory, as after kill -9.
+func BenchmarkReplay(b *testing.B) {
+	const records, group = 400_000, 100 // just short of a snapshot
+	dir := b.TempDir()
+	m := &tally{ready: make(chan replica.Boot, 1), window: make(chan struct{}, 1), group: group}
+	r, err := replica.Open(quiet(replica.Config{Dir: dir}), m)
+	require.NoError(b, err)
+	defer r.Close()
+	boot, record := <-m.ready, make([]byte, group*benchRecordBytes)
+	for range records / group {
+		m.window <- struct{}{}
+		require.NoError(b, r.Propose(boot, record))
+	}
+	b.SetBytes(records * benchRecordBytes)
+	for b.Loop() {
 		b.StopTimer()
-		require.NoError(b, r.Close())
+		killed := b.TempDir()
+		require.NoError(b, os.CopyFS(killed, os.DirFS(dir)))
 		b.StartTimer()
+		openUntilReady(b, killed)
 	}
 }
