@@ -109,12 +109,14 @@ func (f *face) find(anyone *host.Caller, labels []string) (*place, error) {
 	}
 	kind, labels := labels[len(labels)-1], labels[:len(labels)-1]
 	switch {
-	case kind != "service" && kind != "addr":
+	case kind != "service" && kind != "addr" && kind != "node":
 		return nil, nil
 	case len(labels) == 0, kind == "service" && len(labels) == 1 && labels[0] == "_tcp":
 		return &place{}, nil // a resolver may take NXDOMAIN here to deny all names below
 	case kind == "service":
 		return f.findService(anyone, labels)
+	case kind == "node":
+		return f.findNode(anyone, strings.Join(labels, "."))
 	}
 	raw, err := hex.DecodeString(labels[0])
 	if addr, ok := netip.AddrFromSlice(raw); ok && err == nil && len(labels) == 1 {
@@ -158,6 +160,28 @@ func (f *face) healthy(anyone *host.Caller, name, tag string) (*place, error) {
 		}
 		return newPlace(targets)
 	}), nil
+}
+
+// findNode knows a node by its address, as the Consul face does.
+func (f *face) findNode(anyone *host.Caller, name string) (*place, error) {
+	l, err := f.dir.Default().List(f.dir.Host().Context(), anyone)
+	if err != nil {
+		return nil, err
+	}
+	type nodes struct{}
+	known := directory.Remember(&l.Memo, nodes{}, func() map[string]bool {
+		known := map[string]bool{}
+		for _, service := range l.Merged {
+			for _, e := range service.Instances {
+				known[strings.ToLower(e.Address)] = true
+			}
+		}
+		return known
+	})
+	if t, ok := targetAt(name); ok && known[name] {
+		return newPlace([]target{t}), nil
+	}
+	return nil, nil
 }
 
 // targetAt is false for a host name that DNS cannot carry, which would spoil the whole answer.

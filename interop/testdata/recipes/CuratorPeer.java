@@ -25,6 +25,7 @@ import org.apache.curator.x.discovery.UriSpec;
 public class CuratorPeer {
     static CuratorFramework curator;
     static InterProcessLock held;
+    static ServiceDiscovery<?> registrar; // of the last registration
 
     public static void main(String[] args) throws Exception {
         Thread.currentThread().setContextClassLoader(CuratorPeer.class.getClassLoader()); // where Jackson looks for payloads
@@ -48,10 +49,13 @@ public class CuratorPeer {
             case "unlock":
                 held.release();
                 return true;
+            case "unregister":
+                registrar.close();
+                return true;
             default:
                 ZookeeperInstance payload = new ZookeeperInstance();
                 payload.id = payload.name = words[2];
-                payload.metadata = Map.of("instance_status", "UP", "zone", "east", "built", "java");
+                payload.metadata = Map.of("instance_status", words.length > 3 ? words[3] : "UP", "zone", "east", "built", "java");
                 return words[1].equals("spring") ? discover(words, ZookeeperInstance.class, payload) : discover(words, Void.class, null);
         }
     }
@@ -67,14 +71,23 @@ public class CuratorPeer {
         }
     }
 
+    static <T> ServiceInstance<T> instance(String[] words, T payload) throws Exception {
+        return ServiceInstance.<T>builder().name(words[2]).id(words[1]).address("10.0.0.9").port(9000)
+            .uriSpec(new UriSpec("{scheme}://{address}:{port}")).payload(payload).build();
+    }
+
+    @SuppressWarnings("unchecked")
     static <T> Object discover(String[] words, Class<T> type, T payload) throws Exception {
         ServiceDiscovery<T> discovery = ServiceDiscoveryBuilder.builder(type).client(curator).basePath("/services").build();
         discovery.start();
         String service = words[2];
         switch (words[0]) {
             case "register":
-                discovery.registerService(ServiceInstance.<T>builder().name(service).id(words[1]).address("10.0.0.9").port(9000)
-                    .uriSpec(new UriSpec("{scheme}://{address}:{port}")).payload(payload).build());
+                discovery.registerService(instance(words, payload));
+                registrar = discovery;
+                return true;
+            case "update":
+                ((ServiceDiscovery<T>) registrar).updateService(instance(words, payload));
                 return true;
             case "query":
                 return describe(discovery.queryForInstances(service));
