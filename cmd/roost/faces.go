@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 
+	"github.com/roost/roost/internal/face/consul"
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/dns"
 	"github.com/roost/roost/internal/face/eureka"
@@ -18,6 +19,7 @@ import (
 func mountFaces(_ *call, site *web.Site, settings zoocfg.Registry) error {
 	dir := directory.New(site.Host, directory.Options{NoPayload: settings.NullPayload, CheckNetworks: settings.CheckNetworks})
 	eureka.Mount(site, dir)
+	consul.Mount(site, dir)
 	if settings.DNS != "" {
 		addr, err := dns.Serve(dir, settings.DNS)
 		if err != nil {
