@@ -43,8 +43,11 @@ type Config struct {
 	// included. Unset, it is znode.OpenACL.
 	ACL []znode.ACL
 
+	// TLS encrypts the connections. Unset, they are plain.
+	TLS *TLS
+
 	// Dial opens a connection to one of Servers, given as "HOST:PORT" with the
-	// name unresolved. Set it for TLS or for an in-process server. It must
+	// name unresolved. Set it for a proxy or an in-process server. It must
 	// return when ctx ends. Unset, the client uses TCP, and resolves the name
 	// anew each time.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
@@ -106,7 +109,11 @@ func (c Config) withDefaults() (Config, error) {
 	if min(c.MaxRequestSize, c.MaxReplySize) < 1<<10 || max(c.MaxRequestSize, c.MaxReplySize) > 1<<30 {
 		return c, fmt.Errorf("%w: MaxRequestSize and MaxReplySize must be between 1 KiB and 1 GiB", ErrInvalidConfig)
 	}
-	return c, nil
+	var err error
+	if c.TLS != nil {
+		c.Dial, err = c.secureDial()
+	}
+	return c, err
 }
 
 // ParseServers splits a Config.Servers string into "HOST:PORT" addresses and a

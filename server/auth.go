@@ -31,6 +31,10 @@ func (c *conn) auth(xid int32, d *wire.Decoder) error {
 	var fault error
 	switch scheme {
 	case znode.SchemeIP: // every connection has that identity already
+	case znode.SchemeX509: // as that one, if it has a certificate
+		if !c.certified {
+			fault = errors.New("it tried to authenticate with x509, but presented no certificate")
+		}
 	case znode.SchemeDigest:
 		fault = c.prove(znode.Identity{Scheme: znode.SchemeDigest, ID: znode.DigestID(secret)})
 	default:
@@ -77,6 +81,7 @@ func (c *conn) prove(id znode.Identity) error {
 		return nil
 	}
 	if len(c.caller.Identities) >= maxIdentities || len(id.ID) > maxIdentityBytes {
+		c.srv.meters.hit(limitIdentities)
 		return errors.New("it has too many identities, or one that is too long")
 	}
 	c.srv.mu.RLock()
@@ -87,6 +92,10 @@ func (c *conn) prove(id znode.Identity) error {
 
 func (c *conn) addIdentity(id znode.Identity) {
 	c.standing.add(&c.srv.cfg, id)
+	c.updateSender()
+}
+
+func (c *conn) updateSender() {
 	c.sender.Identities, c.sender.Rules = c.caller.Identities, c.srv.cfg.rules(&c.caller)
 }
 
@@ -95,6 +104,7 @@ type standing struct {
 	caller        znode.Caller
 	authenticated bool // it satisfies Config.RequireAuth
 	admin         bool // it has proved the super identity or the admin token
+	certified     bool // it has presented a certificate
 }
 
 func newStanding(cfg *Config) standing {
@@ -106,6 +116,7 @@ func (st *standing) add(cfg *Config, id znode.Identity) {
 	st.caller.Identities = append(st.caller.Identities, id)
 	st.authenticated = st.authenticated || slices.Contains(cfg.RequireAuth, id.Scheme)
 	if id.Scheme == znode.SchemeDigest && sameSecret(id.ID, cfg.SuperDigest) ||
+		id.Scheme == znode.SchemeX509 && id.ID == cfg.SuperSubject ||
 		id.Scheme == znode.SchemeSASL && slices.Contains(cfg.SuperUsers, id.ID) {
 		st.promote()
 	}
@@ -124,7 +135,8 @@ func (c *Config) rules(caller *znode.Caller) state.Rules {
 		return 0
 	}
 	return rule(state.RuleSuper, caller.Super) | rule(state.RuleNoTTL, c.DisableTTL) |
-		rule(state.RuleEnforceQuota, c.EnforceQuota) | rule(state.RuleSASL, c.SASLUsers != nil)
+		rule(state.RuleEnforceQuota, c.EnforceQuota) | rule(state.RuleSASL, c.SASLUsers != nil) |
+		rule(state.RuleX509, c.X509ACLs || c.TLS != nil)
 }
 
 // shownACL returns acl as the caller may see it.

@@ -18,9 +18,15 @@ type Config struct {
 	DataDir string
 	// LogDir holds the log instead, if set.
 	LogDir string
-	// Listen is the address for clients. Unset, it is 127.0.0.1:2181. Port 0
-	// picks a free port, which Addr reports.
+	// Listen is the address for clients. Port 0 picks a free port, which Addr
+	// reports. Unset, it is 127.0.0.1:2181, or nowhere if SecureListen is set.
 	Listen string
+	// SecureListen is an address for clients that speak TLS. It needs TLS.
+	SecureListen string
+	// TLS is for SecureListen and TLSConfig.
+	TLS *TLS
+	// ClientAuth says whether those clients present a certificate. Unset, they must.
+	ClientAuth ClientAuth
 	// Logger receives the server's messages. Unset, they are dropped.
 	Logger *slog.Logger
 
@@ -62,9 +68,13 @@ type Config struct {
 	SuperDigest string
 	// SuperUsers are the SASL users that pass every check.
 	SuperUsers []string
+	// SuperSubject is the x509 id, such as "CN=admin,O=Example", that passes every check.
+	SuperSubject string
+	// X509ACLs lets ACLs name x509 ids, as they may anyway if TLS is set.
+	X509ACLs bool
 	// SASLUsers maps names to passwords for SASL DIGEST-MD5. Unset, SASL is off.
 	SASLUsers map[string]string
-	// RequireAuth lists schemes (digest, sasl, ip). A client that makes a request
+	// RequireAuth lists schemes (digest, sasl, x509, ip). A client that makes a request
 	// before it has authenticated with one of them is refused and disconnected.
 	RequireAuth []string
 	// SkipACL lets every client pass every ACL check. It grants no admin rights.
@@ -86,6 +96,11 @@ type Config struct {
 	// the file peer-secret in DataDir. Without that, all must be on loopback and
 	// run as one user.
 	PeerSecret []byte
+	// PeerTLS encrypts the links between members, and authenticates them by their
+	// certificates, so that they need no PeerSecret. If they have one, both count.
+	PeerTLS *TLS
+	// AnyPeerName accepts a member's certificate whichever host it names.
+	AnyPeerName bool
 	// PeerListen is where to listen for peers, if the address that they dial is
 	// that of a proxy or a port mapping. Unset, it is the one in Members.
 	PeerListen string
@@ -112,7 +127,9 @@ const (
 
 // withDefaults fills in what is unset, and says what is wrong with the rest.
 func (c Config) withDefaults() (Config, error) {
-	c.Listen = cmp.Or(c.Listen, "127.0.0.1:2181")
+	if c.SecureListen == "" {
+		c.Listen = cmp.Or(c.Listen, "127.0.0.1:2181")
+	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	c.MaxSessionTimeout = cmp.Or(c.MaxSessionTimeout, max(40*time.Second, c.MinSessionTimeout))
 	c.MinSessionTimeout = cmp.Or(c.MinSessionTimeout, min(4*time.Second, c.MaxSessionTimeout))
@@ -149,11 +166,11 @@ func (c *Config) check() error {
 		return errors.New("SASL is required, but there are no SASL users: give a JAAS file")
 	}
 	for _, scheme := range c.RequireAuth {
-		if scheme != znode.SchemeDigest && scheme != znode.SchemeSASL && scheme != znode.SchemeIP {
-			return fmt.Errorf("clients cannot be required to authenticate with %q: use digest, sasl or ip", scheme)
+		if !slices.Contains([]string{znode.SchemeDigest, znode.SchemeSASL, znode.SchemeX509, znode.SchemeIP}, scheme) {
+			return fmt.Errorf("clients cannot be required to authenticate with %q: use digest, sasl, x509 or ip", scheme)
 		}
 	}
-	return nil
+	return c.checkTLS()
 }
 
 func (c *Config) members() ([]member.Member, error) {

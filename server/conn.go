@@ -37,6 +37,8 @@ type conn struct {
 	admittedBytes int     // their size, since the last time that none was left
 	received      int64   // requests not yet added to traffic
 	latest        lastRequest
+	tally         tally
+	burstEnded    bool // latest is the last of its burst, and has been handled
 	exchange      *sasl.Exchange
 
 	// The reader changes these under srv.mu's read lock.
@@ -61,6 +63,7 @@ type conn struct {
 	out      outbox
 	traffic  traffic
 	last     lastRequest
+	timed    lastRequest // arrived is 0 unless its reply is awaited
 }
 
 // lastRequest is what the cons command shows of a connection's latest request.
@@ -104,7 +107,9 @@ func (c *conn) serve() {
 	fault, total := c.fault, c.traffic
 	c.mu.Unlock()
 	c.srv.conns.remove(c, total)
+	c.tally.moveTo(&c.srv.meters)
 	if fault != nil {
+		c.srv.meters.faults.Add(1)
 		c.srv.noisy.log(slog.LevelWarn, "closed a connection", slog.String("client", c.peer.String()), slog.Any("reason", fault))
 	}
 }

@@ -24,6 +24,10 @@ type trio struct {
 }
 
 func serveTrio(t *testing.T, cfg Config) *trio {
+	return serveTrioIn(t, cfg, func(int) surroundings { return surroundings{listen: listen} })
+}
+
+func serveTrioIn(t *testing.T, cfg Config, around func(i int) surroundings) *trio {
 	ports, err := launch.ReservePorts(3)
 	require.NoError(t, err)
 	t.Cleanup(ports.Release)
@@ -34,7 +38,7 @@ func serveTrio(t *testing.T, cfg Config) *trio {
 	e := &trio{t: t}
 	for i := range 3 {
 		cfg.ID, cfg.DataDir = uint32(i+1), t.TempDir()
-		e.configs[i], e.servers[i] = cfg, serve(t, cfg)
+		e.configs[i], e.servers[i] = cfg, serveIn(t, cfg, around(i))
 	}
 	return e
 }

@@ -131,6 +131,7 @@ func (s *Server) expireSessions() {
 			s.sessions.pardon(now)
 		}
 		last, term = now, status.Term
+		s.meters.noteLeader(&status)
 		s.faces.sweepLeases(now)
 		if boot == nil || age > shakyLease {
 			return

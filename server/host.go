@@ -17,6 +17,7 @@ import (
 // Connect opens a client's session on this server, in memory. Of config.Servers
 // only a chroot counts, as in "localhost/app".
 func (s *Server) Connect(ctx context.Context, config client.Config) (*client.Client, error) {
+	config.TLS = nil
 	config.Dial = func(ctx context.Context, _ string) (net.Conn, error) { return s.Dial(ctx) }
 	return client.Connect(ctx, config)
 }
@@ -54,6 +55,11 @@ func (h *faceHost) Authenticate(given host.Credentials) (*host.Caller, error) {
 	st := newStanding(cfg)
 	if caller.Addr.IsValid() {
 		st.add(cfg, znode.Identity{Scheme: znode.SchemeIP, ID: caller.Addr.String()})
+	}
+	if given.Certificate != nil {
+		if err := st.addCertificate(cfg, given.Certificate); err != nil {
+			return nil, fmt.Errorf("%w: %w", znode.ErrAuthFailed, err)
+		}
 	}
 	signIn := func(user, password string) {
 		caller.User = user

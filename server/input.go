@@ -2,10 +2,13 @@ package server
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 
+	"github.com/roost/roost/internal/certs"
 	"github.com/roost/roost/internal/wire"
 )
 
@@ -73,7 +76,21 @@ func (c *conn) pump() error {
 	if c.direct != nil {
 		return c.direct.pump(c)
 	}
-	for {
+	socket, secure := c.socket.(certs.Conn)
+	if secure {
+		if err := c.secureHandshake(socket); err != nil {
+			return err
+		}
+	}
+	for first := make([]byte, 1); ; {
+		// TLS keeps the rest of a record, so an idle connection can wait without a buffer.
+		if secure && (c.in.buf == nil || c.in.isEmpty()) {
+			c.in.release()
+			if _, err := io.ReadFull(socket, first); err != nil {
+				return err
+			}
+			c.in.spare = first
+		}
 		n, err := c.socket.Read(c.in.space())
 		if n > 0 {
 			if err := c.arrived(n); err != nil {
@@ -96,6 +113,7 @@ func (c *conn) arrived(n int) error {
 	}
 	rest, err := c.handleFrames(all)
 	if err == nil {
+		c.burstEnded = len(rest) < len(all)
 		err = c.yield()
 	}
 	if len(rest) < len(all) {
@@ -123,6 +141,7 @@ func (c *conn) handleFrames(b []byte) (rest []byte, err error) {
 		}
 		c.received++
 		if c.sender.Session == 0 {
+			c.tally.count(opConnect)
 			err = c.handshake(b[wire.LengthSize:end])
 		} else {
 			err = c.handle(b[:end])
@@ -136,8 +155,12 @@ func (c *conn) handleFrames(b []byte) (rest []byte, err error) {
 }
 
 func (c *conn) badLength(start []byte, size int64) error {
+	if c.sender.Session == 0 && start[0] == 0x16 && start[1] == 3 {
+		return errors.New("it speaks TLS, and this is not the secure port")
+	}
 	if c.sender.Session == 0 {
 		return fmt.Errorf("it began with %q, which is neither ZooKeeper's handshake nor a four-letter word", start)
 	}
+	c.srv.meters.hit(limitRequestSize)
 	return fmt.Errorf("it sent a request of %d bytes, and the limit is %d (jute.maxbuffer)", size, c.srv.cfg.MaxRequestBytes)
 }

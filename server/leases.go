@@ -145,6 +145,7 @@ func (h *faceHost) Grant(ctx context.Context, caller *host.Caller, terms host.Te
 	case terms.TTL < host.MinTTL || terms.TTL > host.MaxTTL:
 		return 0, nil, fmt.Errorf("%w: a lease of %v is not between %v and %v", client.ErrInvalidArgument, terms.TTL, host.MinTTL, host.MaxTTL)
 	case h.leases.len() >= host.MaxLeases:
+		h.meters.hit(limitLeases)
 		return 0, nil, fmt.Errorf("%w: there are %d leases", znode.ErrQuotaExceeded, host.MaxLeases)
 	case terms.Interval < 0 || terms.Interval > terms.TTL:
 		terms.Interval = 0

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/roost/roost/internal/certs"
 	"github.com/roost/roost/internal/state"
 )
 
@@ -24,9 +26,18 @@ func listen(ctx context.Context, addr string) (net.Listener, error) {
 	return listener, nil
 }
 
-func (s *Server) accept() {
+func (s *Server) acceptClients() {
+	if l := s.listener.plain; l != nil {
+		s.running.Go(func() { s.accept(l, nil) })
+	}
+	if l := s.listener.secure; l != nil {
+		s.running.Go(func() { s.accept(l, s.TLSConfig()) })
+	}
+}
+
+func (s *Server) accept(listener net.Listener, secure *tls.Config) {
 	for {
-		socket, err := s.listener.Accept()
+		socket, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
@@ -36,6 +47,9 @@ func (s *Server) accept() {
 			continue
 		}
 		peer := socket.RemoteAddr().(*net.TCPAddr).AddrPort()
+		if secure != nil {
+			socket = certs.Conn{Conn: tls.Server(socket, secure)}
+		}
 		if err := s.admit(socket, netip.AddrPortFrom(peer.Addr().Unmap().WithZone(""), peer.Port())); err != nil && !errors.Is(err, net.ErrClosed) {
 			s.noisy.log(slog.LevelWarn, "refused a connection", slog.String("client", peer.String()), slog.Any("reason", err))
 		}
@@ -85,8 +99,10 @@ func (cs *connections) add(c *conn, cfg *Config) error {
 	case cs.closed:
 		return net.ErrClosed
 	case len(cs.byTicket) >= cfg.MaxConnections:
+		c.srv.meters.hit(limitConnections)
 		return fmt.Errorf("the server has its limit of %d connections (maxCnxns)", cfg.MaxConnections)
 	case limit > 0 && cs.perAddress[c.peer.Addr()] >= limit:
+		c.srv.meters.hit(limitConnectionsPerAddress)
 		return fmt.Errorf("that address has its limit of %d connections (maxClientCnxns)", limit)
 	case cs.byTicket == nil:
 		cs.byTicket, cs.perAddress = map[state.Ticket]*conn{}, map[netip.Addr]int{}

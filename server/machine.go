@@ -116,6 +116,9 @@ func (m *machine) lockOpen(c *conn) bool {
 
 // Replied implements state.Observer.
 func (m *machine) Replied(to state.Ticket, xid int32, code znode.Error, body []byte) {
+	if code == znode.ErrQuotaExceeded {
+		m.meters.hit(limitQuota)
+	}
 	if to >= firstFaceTicket {
 		m.faces.proposals.answer(to, code, body)
 	} else if c := m.lock(to); c != nil {
@@ -169,6 +172,7 @@ func (m *machine) SessionEnded(id session.ID) {
 	}
 	c, expiring := m.sessions.forget(id)
 	if expiring {
+		m.meters.expired.Add(1)
 		m.noisy.log(slog.LevelInfo, "session expired", slog.String("session", id.String()))
 	}
 	if c == nil {

@@ -87,7 +87,8 @@ func (c *conn) notify(ev watch.Event, zxid int64) int {
 }
 
 func (c *conn) chargeUnasked(size int) {
-	if c.out.unasked += size; c.out.unasked > maxUnaskedBytes {
+	if c.out.unasked += size; c.out.unasked > maxUnaskedBytes && !c.closed.Load() {
+		c.srv.meters.hit(limitUnreadOutput)
 		c.abortLocked(fmt.Errorf("it left over %d MiB of events and replies unread", maxUnaskedBytes>>20))
 	}
 }
@@ -107,6 +108,7 @@ func (c *conn) flushLocked() {
 			break
 		}
 		c.traffic.answered(now)
+		c.stopTiming(now)
 		buf, written := c.out.queued, 0
 		c.out.queued, c.out.unasked, c.out.writing = nil, 0, true
 		if c.direct != nil && buf.refs == nil {
@@ -148,6 +150,7 @@ func (c *conn) writeSlowly(buf *buffer, offset int) {
 		n, err := c.writeWithin(chunk, patience)
 		c.mu.Lock()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
+			c.srv.meters.hit(limitUnreadOutput)
 			c.abortLocked(fmt.Errorf("it stopped reading for %v", patience))
 		}
 		if err != nil {

@@ -107,7 +107,7 @@ func (c *conn) replyNode(xid int32, op wire.Op, ref znode.Ref) (built int) {
 	default:
 		var list []byte
 		if list, built = c.srv.lists.get(tree, ref, &stat); list == nil {
-			c.reply(xid, c.tooLarge("a child list", maxListBytes), nil)
+			c.reply(xid, c.tooLarge(limitReplySize, "a child list", maxListBytes), nil)
 			return 0
 		}
 		if op == wire.OpGetChildren {
@@ -157,10 +157,10 @@ func (c *conn) multiRead(d *wire.Decoder) (body []byte, _ znode.Error) {
 		} else if list, _ := c.srv.lists.get(tree, ref, &stat); list != nil {
 			body = append(body, list...)
 		} else {
-			return nil, c.tooLarge("a child list", maxListBytes)
+			return nil, c.tooLarge(limitReplySize, "a child list", maxListBytes)
 		}
 		if limit := max(maxMultiReadBytes, 2*c.srv.cfg.MaxRequestBytes); len(body) > limit {
-			return nil, c.tooLarge("a multiRead's reply", limit)
+			return nil, c.tooLarge(limitReplySize, "a multiRead's reply", limit)
 		}
 	}
 	return wire.AppendMultiEnd(body), znode.OK
@@ -178,7 +178,7 @@ func (c *conn) getEphemerals(prefix string) ([]byte, znode.Error) {
 			paths, size = append(paths, path), size+len(path)
 		}
 		if size > maxListBytes {
-			return nil, c.tooLarge("a list of ephemerals", maxListBytes)
+			return nil, c.tooLarge(limitReplySize, "a list of ephemerals", maxListBytes)
 		}
 	}
 	return wire.AppendStrings(nil, paths), znode.OK
@@ -202,7 +202,8 @@ func (c *conn) countDescendants(path string) ([]byte, znode.Error) {
 
 // tooLarge refuses a request that would pass one of the server's limits. The
 // protocol has only a code for that, so the log says which limit.
-func (c *conn) tooLarge(what string, limit int) znode.Error {
+func (c *conn) tooLarge(which limit, what string, limit int) znode.Error {
+	c.srv.meters.hit(which)
 	c.srv.noisy.log(slog.LevelWarn, "refused a request", slog.String("client", c.peer.String()),
 		slog.String("reason", fmt.Sprintf("%s would pass the limit of %d MiB", what, limit>>20)))
 	return znode.ErrQuotaExceeded

@@ -35,6 +35,7 @@ func (c *conn) handle(frame []byte) error {
 		return c.finish(errors.New("it sent a request with no header"))
 	}
 	c.latest.op, c.latest.xid = op, xid
+	c.tally.count(op)
 	switch {
 	case op == wire.OpAuth:
 		return c.auth(xid, &d)
@@ -207,6 +208,11 @@ func (c *conn) yield() error {
 	c.traffic.arrived(c.received, c.latest.arrived)
 	c.received, c.latest.admitted = 0, c.admitted
 	c.last = c.latest
+	if c.burstEnded {
+		c.burstEnded = false
+		c.tally.moveTo(&c.srv.meters)
+		c.timeBurst()
+	}
 	c.flushLocked()
 	room := c.out.hasRoom()
 	c.mu.Unlock()

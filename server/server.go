@@ -15,6 +15,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,9 +37,12 @@ import (
 type Server struct {
 	cfg      Config
 	started  time.Time // the origin of the server's monotonic clock
-	listener net.Listener
+	listener listeners
 	replica  *replica.Replica
 	noisy    noisyLog
+	meters   meters
+
+	clientTLS, peerTLS *tlsFiles // nil unless configured
 
 	// mu is held to read the state, and held exclusively to apply. Replies and
 	// events are queued before it is released, which is what orders them.
@@ -92,15 +96,19 @@ func start(cfg Config, around surroundings) (*Server, error) {
 	}
 	s := &Server{cfg: cfg, started: time.Now(), state: state.New(), ready: make(chan struct{}), done: make(chan struct{})}
 	s.noisy.logger, s.faces.Server = cfg.Logger, s
+	if err := s.openTLS(); err != nil {
+		return nil, err
+	}
 	s.closing, s.stop = context.WithCancel(context.Background())
-	if s.listener, err = around.listen(s.closing, cfg.Listen); err != nil {
+	if s.listener, err = s.listenForClients(around); err != nil {
 		return nil, err
 	}
 	s.replica, err = replica.Open(replica.Config{
 		Dir: cfg.DataDir, LogDir: cfg.LogDir, Level: state.Level, Logger: cfg.Logger,
 		Slot: member.Slot(cfg.ID), Members: members, Bootstrap: cfg.Bootstrap,
 		Secret: cfg.PeerSecret, ListenOnAllIPs: cfg.ListenOnAllIPs, Tick: tick, ElectionTicks: int((cfg.ElectionTimeout + tick - 1) / tick),
-		LoadSecret: cfg.peerSecretFromFile, PeerListen: cfg.PeerListen, Answer: s.faces.answer, FS: around.disk, DialPeer: around.dialPeer,
+		LoadSecret: cfg.peerSecretFromFile, PeerListen: cfg.PeerListen, Answer: s.faces.answer, DialPeer: around.dialPeer,
+		PeerTLS: s.peerTLSConfig(), FS: timedDisk{cmp.Or[wal.FS](around.disk, wal.OS{}), &s.meters.fsync},
 	}, &machine{Server: s})
 	if err != nil {
 		return nil, errors.Join(err, s.listener.Close())
@@ -116,7 +124,8 @@ func start(cfg Config, around surroundings) (*Server, error) {
 		}
 	}
 	s.faces.open.Store(true)
-	s.running.Go(s.accept)
+	s.acceptClients()
+	s.followTLSFiles()
 	s.running.Go(s.expireSessions)
 	s.running.Go(s.guardLease)
 	s.running.Go(s.reap)
@@ -134,7 +143,7 @@ func refuseZooKeeperData(dir string) error {
 		"stop ZooKeeper and convert them with roost import-zookeeper --from %[1]s --data-dir %[1]s, or give roost another data directory", dir)
 }
 
-// Addr returns the address that clients connect to.
+// Addr returns the address that clients connect to. That is SecureAddr if there is no other.
 func (s *Server) Addr() string { return s.listener.Addr().String() }
 
 // Ready is closed once the server has begun to serve sessions.

@@ -19,9 +19,9 @@ func (c *conn) watch(path string, kind watch.Kind) znode.Error {
 	mine := c.watcher.Bytes() >= limit
 	if (mine || c.srv.watches.Bytes()/allWatchesFactor >= limit) && c.watcher.Kinds(path) == 0 {
 		if mine {
-			return c.tooLarge("the connection's watches (maxWatchBytes)", limit)
+			return c.tooLarge(limitWatches, "the connection's watches (maxWatchBytes)", limit)
 		}
-		return c.tooLarge("the server's watches (maxWatchBytes)", limit*allWatchesFactor)
+		return c.tooLarge(limitWatches, "the server's watches (maxWatchBytes)", limit*allWatchesFactor)
 	}
 	c.srv.watches.Add(&c.watcher, path, kind)
 	return znode.OK

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
-	"net"
 	"path/filepath"
 
 	"github.com/roost/roost/internal/wire"
@@ -153,8 +152,8 @@ func (s *Server) dirs(w *bytes.Buffer) {
 func (s *Server) conf(w *bytes.Buffer) {
 	cfg := &s.cfg
 	data, log := s.directorySizes()
-	fmt.Fprintf(w, "clientPort=%d\nsecureClientPort=-1\ndataDir=%s\ndataDirSize=%d\ndataLogDir=%s\ndataLogSize=%d\n",
-		s.listener.Addr().(*net.TCPAddr).Port, cfg.DataDir, data, cmp.Or(cfg.LogDir, cfg.DataDir), log)
+	fmt.Fprintf(w, "clientPort=%d\nsecureClientPort=%d\ndataDir=%s\ndataDirSize=%d\ndataLogDir=%s\ndataLogSize=%d\n",
+		portOf(s.listener.plain), portOf(s.listener.secure), cfg.DataDir, data, cmp.Or(cfg.LogDir, cfg.DataDir), log)
 	fmt.Fprintf(w, "tickTime=%d\nmaxClientCnxns=%d\nminSessionTimeout=%d\nmaxSessionTimeout=%d\nclientPortListenBacklog=-1\nserverId=%d\n",
 		cfg.MinSessionTimeout.Milliseconds()/2, cfg.MaxConnectionsPerAddress, cfg.MinSessionTimeout.Milliseconds(), cfg.MaxSessionTimeout.Milliseconds(), cfg.ID)
 	if membership := s.replica.Status().Membership; len(membership.Members) > 0 {

@@ -35,6 +35,8 @@ const (
 type Client struct {
 	Addr string
 	Auth string // digest credentials, or empty
+	// Dial opens a connection, as for TLS. Unset, it is DialTCP.
+	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// ConnectTimeout bounds a connection and its first answer. Unset, it is 3 s.
 	ConnectTimeout time.Duration
 }
@@ -88,13 +90,23 @@ func (c Client) request(ctx context.Context, request Request, then func(net.Conn
 
 func (c Client) deadline() time.Time { return time.Now().Add(cmp.Or(c.ConnectTimeout, 3*time.Second)) }
 
+// DialTCP opens a plain connection.
+func DialTCP(ctx context.Context, address string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
 // dial returns a connection that fails after ConnectTimeout, or when ctx ends.
 func (c Client) dial(ctx context.Context) (conn net.Conn, hangUp func(), err error) {
-	dialer := net.Dialer{Deadline: c.deadline()}
-	if conn, err = dialer.DialContext(ctx, "tcp", c.Addr); err != nil {
+	if c.Dial == nil {
+		c.Dial = DialTCP
+	}
+	deadline := c.deadline()
+	dialing, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if conn, err = c.Dial(dialing, c.Addr); err != nil {
 		return nil, nil, err
 	}
-	_ = conn.SetDeadline(dialer.Deadline) // fails only if the first write does
+	_ = conn.SetDeadline(deadline) // fails only if the first write does
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	return conn, func() { stop(); conn.Close() }, nil
 }

@@ -53,7 +53,7 @@ func parseStatus(srvr, mntr string) (Status, error) {
 		return Status{}, ErrNotServing
 	}
 	if srvr == "" {
-		return Status{}, errors.New("it hung up: is this the client port, and is maxClientCnxns reached?")
+		return Status{}, errors.New("it hung up: is this the client port, does it need TLS, and is maxClientCnxns reached?")
 	}
 	said := fields(srvr, ": ")
 	zxid, err := strconv.ParseUint(said["Zxid"], 0, 63)

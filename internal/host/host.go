@@ -10,6 +10,7 @@ package host
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"log/slog"
 	"net/netip"
@@ -69,6 +70,8 @@ type Host interface {
 type Credentials struct {
 	// Addr gives the ip identity. Leave it unset where it can be forged, as in UDP.
 	Addr netip.Addr
+	// Certificate gives the x509 identity. TLS must have verified it.
+	Certificate *x509.Certificate
 	// User and Password give a digest identity, and a sasl one if they are a SASL user's.
 	User, Password string
 	// Token is the admin token, or "user:password". The admin token also works as

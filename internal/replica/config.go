@@ -92,9 +92,10 @@ type Config struct {
 	// asked until the server first listens for peers, so that a standalone one
 	// can be given a secret, and grow, without a restart.
 	LoadSecret func() ([]byte, error)
-	// PeerTLS encrypts the links. Peers must present a certificate that ClientCAs,
-	// else RootCAs, else VerifyConnection accepts.
-	PeerTLS        *tls.Config
+	// PeerTLS encrypts the links, and is asked anew for each. Peers must present a
+	// certificate that ClientCAs, else RootCAs, else VerifyConnection accepts, and
+	// that names their host unless InsecureSkipVerify is set.
+	PeerTLS        func() *tls.Config
 	PeerListen     string // where to listen for peers, as behind NAT; if empty, where they dial
 	ListenOnAllIPs bool
 	DialPeer       func(ctx context.Context, addr string) (net.Conn, error) // if nil, TCP

@@ -107,24 +107,27 @@ func selfSigned(t *testing.T) *tls.Config {
 	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}, RootCAs: pool}
 }
 
+func always(config *tls.Config) func() *tls.Config { return func() *tls.Config { return config } }
+
 func TestMutualTLSReplacesTheSecret(t *testing.T) {
 	t.Parallel()
 	config := selfSigned(t)
-	e := launch(t, 3, noSecret, smallLog, func(cfg *replica.Config) { cfg.PeerTLS = config })
+	e := launch(t, 3, noSecret, smallLog, func(cfg *replica.Config) { cfg.PeerTLS = always(config) })
 	want := numbered("a-record-of-some-length-", 2000)
 	e.servers[1].write(want...)
 	e.allHave(want...)
 
 	e.stop(2)
-	e.configs[2].PeerTLS = &tls.Config{Certificates: config.Certificates}
+	e.configs[2].PeerTLS = always(&tls.Config{Certificates: config.Certificates})
 	require.ErrorContains(t, refusal(t, e.configs[2]), "certificate authority")
 }
 
 func TestPeerWithAnUntrustedCertificateIsRefused(t *testing.T) {
 	t.Parallel()
 	e := plan(t, 2, noSecret)
-	e.configs[0].PeerTLS, e.configs[1].PeerTLS = selfSigned(t), selfSigned(t)
-	e.configs[1].PeerTLS.RootCAs = e.configs[0].PeerTLS.RootCAs
+	trusted, stranger := selfSigned(t), selfSigned(t)
+	stranger.RootCAs = trusted.RootCAs
+	e.configs[0].PeerTLS, e.configs[1].PeerTLS = always(trusted), always(stranger)
 	shutOut(t, e, "refused a peer")
 }
 

@@ -91,7 +91,10 @@ func checkProof(r io.Reader, want []byte) error {
 func (m *Mesh) call(raw net.Conn, addr string, to member.Slot, stream bool) (*session, error) {
 	s := &session{conn: raw, raw: raw, dialler: m.cfg.Slot, stream: stream}
 	if m.cfg.TLS != nil {
-		config := m.cfg.TLS.Clone()
+		config, err := m.cfg.TLS()
+		if err != nil {
+			return nil, err
+		}
 		if config.ServerName == "" {
 			config.ServerName, _, _ = net.SplitHostPort(addr)
 		}
@@ -119,14 +122,25 @@ func (m *Mesh) call(raw net.Conn, addr string, to member.Slot, stream bool) (*se
 
 func (m *Mesh) answer(raw net.Conn) (*session, error) {
 	s := &session{conn: raw, raw: raw}
+	checkName := func(member.Slot) error { return nil }
 	if m.cfg.TLS != nil {
-		s.conn = tls.Server(raw, m.cfg.TLS)
+		config, err := m.cfg.TLS()
+		if err != nil {
+			return nil, err
+		}
+		secure := tls.Server(raw, config)
+		if s.conn = secure; !config.InsecureSkipVerify {
+			checkName = func(slot member.Slot) error { return m.checkCallersName(secure, slot) }
+		}
 	}
 	if err := raw.SetDeadline(time.Now().Add(m.cfg.Timeout)); err != nil {
 		return nil, err
 	}
 	theirs, err := readIntro(s.conn)
 	if err != nil {
+		return nil, err
+	}
+	if err := checkName(theirs.From); err != nil {
 		return nil, err
 	}
 	mine := m.intro(theirs.From, theirs.Stream)

@@ -32,8 +32,8 @@ const (
 // Config describes this end of every link.
 type Config struct {
 	Slot    member.Slot
-	Secret  func() ([]byte, error) // asked until the first Listen
-	TLS     *tls.Config
+	Secret  func() ([]byte, error)                                   // asked until the first Listen
+	TLS     func() (*tls.Config, error)                              // from Mutual
 	Dial    func(ctx context.Context, addr string) (net.Conn, error) // if nil, TCP
 	Timeout time.Duration                                            // of a handshake, and of silence on a link
 	Logger  *slog.Logger

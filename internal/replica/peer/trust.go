@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/replica/core"
 )
 
@@ -61,12 +62,17 @@ func (m *Mesh) secret() ([]byte, error) {
 	return m.cfg.Secret()
 }
 
-// Mutual returns a copy of config that demands a certificate of every peer, or nil for nil.
-func Mutual(config *tls.Config) (*tls.Config, error) {
-	if config == nil {
+// Mutual returns a source of settings that demand a certificate of every peer, or nil for nil.
+func Mutual(source func() *tls.Config) (func() (*tls.Config, error), error) {
+	if source == nil {
 		return nil, nil
 	}
-	config = config.Clone()
+	mutual := func() (*tls.Config, error) { return demandCertificate(source().Clone()) }
+	_, err := mutual()
+	return mutual, err
+}
+
+func demandCertificate(config *tls.Config) (*tls.Config, error) {
 	if config.ClientCAs == nil {
 		config.ClientCAs = config.RootCAs
 	}
@@ -80,6 +86,29 @@ func Mutual(config *tls.Config) (*tls.Config, error) {
 		return nil, errors.New("TLS between peers needs the certificate authority that signs the members' certificates")
 	}
 	return config, nil
+}
+
+// checkCallersName keeps out the holders of other certificates from the same
+// authority. A member that is new or has moved is not listed where it now is, so
+// the address that it calls from counts too, as in ZooKeeper.
+func (m *Mesh) checkCallersName(conn *tls.Conn, slot member.Slot) error {
+	cert := conn.ConnectionState().PeerCertificates[0]
+	names := func(host string) bool { return cert.VerifyHostname(host) == nil }
+	m.mu.Lock()
+	listed, _, _ := net.SplitHostPort(m.dialers[slot].addr)
+	m.mu.Unlock()
+	ip, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	if names(listed) || names(ip) {
+		return nil
+	}
+	if len(cert.DNSNames) > 0 {
+		ctx, cancel := context.WithTimeout(m.ctx, m.cfg.Timeout)
+		defer cancel()
+		if hosts, _ := net.DefaultResolver.LookupAddr(ctx, ip); slices.ContainsFunc(hosts, names) {
+			return nil
+		}
+	}
+	return fmt.Errorf("its certificate names neither the host of server.%d nor the one that it calls from", slot)
 }
 
 func (m *Mesh) settleCredentials() error {
