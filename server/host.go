@@ -86,6 +86,10 @@ func (h *faceHost) Authenticate(given host.Credentials) (*host.Caller, error) {
 	if given.User != "" || given.Password != "" {
 		signIn(given.User, given.Password)
 	}
+	// Where no ZooKeeper client gets in without a certificate, HTTP is no way round.
+	if cfg.Listen == "" && cfg.ClientAuth == NeedCertificate && !st.certified && !st.admin {
+		return nil, fmt.Errorf("%w (a client certificate, over HTTPS)", znode.ErrAuthRequired)
+	}
 	if !st.authenticated {
 		return nil, fmt.Errorf("%w (%s)", znode.ErrAuthRequired, strings.Join(cfg.RequireAuth, " or "))
 	}

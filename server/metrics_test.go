@@ -102,6 +102,7 @@ func TestMetricsShowElectionsAndLag(t *testing.T) {
 
 	require.NoError(t, e.servers[old].Close())
 	e.eventually(func() bool { return scrape(t, survivor)["roost_leader_changes_total"] > changes })
+	e.open(followers[0], patient).must(create("/missed"))
 	gone := `{member="` + strconv.Itoa(old+1) + `"}`
 	expectMetrics(t, survivor, map[string]float64{"roost_member_connected" + gone: 0, "roost_has_quorum": 1})
 	e.eventually(func() bool {

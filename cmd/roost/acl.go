@@ -21,9 +21,10 @@ func aclCommand() *cli.Command {
 children), r (read), w (write) and a (admin: change the ACL).
 
   world:anyone:r       anyone
-  auth::cdrwa          whoever --auth names
+  auth::cdrwa          whoever --auth or --tls-cert names
   digest:amy:HASH:rw   a user with a password; see 'roost acl digest'
   ip:10.0.0.0/8:r      a network
+  x509:CN=amy,O=Co:r   the subject of a client certificate
 
 Children do not inherit their parent's ACL.`,
 		CustomHelpTemplate: examples("roost acl get /app", "roost acl set /app auth::cdrwa world:anyone:r --auth amy:hunter2"),
@@ -107,8 +108,8 @@ func parseACL(c *call, lists []string) ([]znode.ACL, error) {
 			switch {
 			case err != nil:
 				return nil, usagef("%w", err)
-			case entry.Scheme == znode.SchemeAuth && c.String("auth") == "":
-				return nil, usagef("%s stands for the user that --auth names, and there is no --auth", spec)
+			case entry.Scheme == znode.SchemeAuth && c.String("auth") == "" && c.String("tls-cert") == "":
+				return nil, usagef("%s stands for the user that --auth or --tls-cert names, and there is no --auth", spec)
 			case entry.Scheme == znode.SchemeDigest && !hasHash(entry.ID):
 				return nil, usagef("a digest entry takes the hash of a password, which 'roost acl digest USER:PASSWORD' prints")
 			}

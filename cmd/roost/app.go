@@ -25,13 +25,12 @@ const (
 // clientFlags returns a command's own flags followed by those of every command
 // that talks to a server.
 func clientFlags(own ...cli.Flag) []cli.Flag {
-	return append(own,
+	return append(append(own,
 		&cli.StringFlag{Name: "server", EnvVars: []string{"ROOST_SERVER"}, Value: client.DefaultServers, Usage: "where to connect: `HOST:PORT`[,HOST:PORT...][/chroot]"},
-		&cli.StringFlag{Name: "auth", EnvVars: []string{"ROOST_AUTH"}, Usage: "digest credentials, as `USER:PASSWORD`"},
 		&cli.DurationFlag{Name: "session-timeout", EnvVars: []string{"ROOST_SESSION_TIMEOUT"}, Value: client.DefaultSessionTimeout, Usage: "let the session expire after `DURATION` of silence"},
 		&cli.DurationFlag{Name: "connect-timeout", EnvVars: []string{"ROOST_CONNECT_TIMEOUT"}, DefaultText: "3s a server, at most 9s", Usage: "give up on the servers after `DURATION`"},
 		jsonFlag(),
-	)
+	), credentialFlags()...)
 }
 
 func jsonFlag() cli.Flag { return boolFlag("json", "print JSON (JSON Lines for a stream)") }
@@ -81,6 +80,9 @@ func action(do func(*call) error) cli.ActionFunc {
 			return usagef("unexpected argument %q", c.args[len(names)])
 		}
 
+		if err := c.readAuthFile(); err != nil {
+			return err
+		}
 		err := do(c)
 		if flushErr := c.out.flush(); err == nil {
 			err = flushErr

@@ -73,6 +73,7 @@ func (c *call) connected(onState func(client.State), do func(*client.Client) err
 		SessionTimeout: c.Duration("session-timeout"),
 		MaxRequestSize: c.Int("max-request-size"),
 		OnState:        onState,
+		TLS:            c.tls(),
 	}
 	if credentials := cmp.Or(c.String("auth"), c.fallbackAuth); credentials != "" {
 		user, password, err := splitCredentials(credentials)
@@ -92,8 +93,7 @@ func (c *call) connected(onState func(client.State), do func(*client.Client) err
 	defer cancel()
 	cl, err := client.Connect(ctx, config)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return failf(exitUnreachable, "%s\nStart one with 'roost serve', or name another with --server or ROOST_SERVER.",
-			without(err, context.DeadlineExceeded))
+		return failf(exitUnreachable, "%s\n%s", without(err, context.DeadlineExceeded), c.connectAdvice(err.Error()))
 	} else if err != nil {
 		return err
 	}

@@ -51,8 +51,12 @@ func (c *call) adminClients() (clients []admin.Client, err error) {
 			return nil, err
 		}
 	}
+	dial, err := c.adminDial()
+	if err != nil {
+		return nil, err
+	}
 	for _, addr := range addrs {
-		clients = append(clients, admin.Client{Addr: addr, Auth: c.String("auth"), ConnectTimeout: c.Duration("connect-timeout")})
+		clients = append(clients, admin.Client{Addr: addr, Auth: c.String("auth"), Dial: dial, ConnectTimeout: c.Duration("connect-timeout")})
 	}
 	return clients, nil
 }

@@ -56,7 +56,7 @@ func (c Client) request(ctx context.Context, request Request, then func(net.Conn
 	defer hangUp()
 	hello := wire.ConnectRequest{Timeout: int32(answerTimeout.Milliseconds()), Password: make([]byte, wire.PasswordSize)}
 	if _, err := exchange(conn, hello.Append(nil)); errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("%w: the server hung up, as it does without a quorum", ErrUnreachable)
+		return nil, fmt.Errorf("%w: the server hung up, as it does without a quorum, or on a port that needs TLS", ErrUnreachable)
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}

@@ -57,10 +57,15 @@ func Open(files Files, log *slog.Logger) (*Store, error) {
 func (s *Store) Config() *tls.Config {
 	s.Refresh()
 	m := s.current.Load()
-	return &tls.Config{
+	config := &tls.Config{
 		Certificates: m.own, RootCAs: m.trusted, ClientCAs: m.trusted, MinVersion: tls.VersionTLS12,
 		SessionTicketsDisabled: true, // a ticket would outlive the authority that vouched for its holder
 	}
+	if len(m.own) > 0 {
+		// Go would hold back a certificate of another authority, and the server would then only say that there was none.
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &m.own[0], nil }
+	}
+	return config
 }
 
 // Expiry returns when the certificate in use expires. The Store must have one.
@@ -122,10 +127,6 @@ func (s *Store) Dialer(dial Dial, name string) Dial {
 func (s *Store) secure(ctx context.Context, socket net.Conn, name string) (net.Conn, error) {
 	config := s.Config()
 	config.ServerName = name
-	if own := config.Certificates; len(own) > 0 {
-		// Go would hold back a certificate of another authority, and the server would then only say that there was none.
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own[0], nil }
-	}
 	conn := Conn{tls.Client(socket, config)}
 	if err := conn.HandshakeContext(ctx); err != nil {
 		socket.Close()

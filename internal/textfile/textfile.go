@@ -39,6 +39,16 @@ func Read(path string) (string, error) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff")), nil
 }
 
+// ReadLine reads a file of one line, without the white space around it. Its errors
+// never quote the text.
+func ReadLine(path string) (string, error) {
+	text, err := Read(path)
+	if text = strings.TrimSpace(text); err == nil && (text == "" || strings.Contains(text, "\n")) {
+		return "", fmt.Errorf("%s must hold exactly one line", path)
+	}
+	return text, err
+}
+
 // ReadSecret reads a peer secret or an admin token. White space is no part of
 // it, so a copy that was saved with other line endings is the same secret.
 func ReadSecret(path string) (string, error) {

@@ -20,6 +20,7 @@ import (
 const minElectionTimeout = 100 * time.Millisecond
 
 func (l *loader) ensemble() {
+	l.peerTLS()
 	l.cfg.Reconfig = l.boolean("reconfigEnabled", false)
 	l.cfg.ListenOnAllIPs = l.boolean("quorumListenOnAllIPs", false)
 	if l.cfg.PeerListen = l.text("peerListenAddress"); l.cfg.PeerListen != "" && !isAddress(l.cfg.PeerListen) {

@@ -6,6 +6,8 @@ import (
 	"net"
 	"strconv"
 	"strings"
+
+	"github.com/roost/roost/server"
 )
 
 // defaultHTTPPort is not ZooKeeper's 8080, which most machines have a use for.
@@ -14,6 +16,7 @@ const defaultHTTPPort = 2180
 // HTTP says where to serve HTTP.
 type HTTP struct {
 	Listen []string // empty if it is off
+	Secure []string // for HTTPS
 	// AnyPort says that nobody chose the port, so a free one will do if it is taken,
 	// as it is for all but one of the servers on a machine.
 	AnyPort   bool
@@ -25,10 +28,12 @@ func (l *loader) http() HTTP {
 	enabled := l.boolean("admin.enableServer", true)
 	host := cmp.Or(strings.Trim(l.text("admin.serverAddress"), "[]"), "127.0.0.1")
 	port, hasPort := l.number("admin.serverPort", 0, math.MaxUint16)
-	h := HTTP{Listen: l.from.HTTP, HostNames: append(l.list("httpHostNames"), l.from.HTTPHostNames...)}
-	for _, addr := range h.Listen {
-		if !isAddress(addr) {
-			l.failf("--http %q is not HOST:PORT, such as 127.0.0.1:2180 or :8761", addr)
+	h := HTTP{Listen: l.from.HTTP, Secure: l.from.HTTPS, HostNames: append(l.list("httpHostNames"), l.from.HTTPHostNames...)}
+	for flag, addrs := range map[string][]string{"--http": h.Listen, "--https": h.Secure} {
+		for _, addr := range addrs {
+			if !isAddress(addr) {
+				l.failf("%s %q is not HOST:PORT, such as 127.0.0.1:2180 or :8761", flag, addr)
+			}
 		}
 	}
 	for _, name := range h.HostNames {
@@ -42,10 +47,21 @@ func (l *loader) http() HTTP {
 		}
 		h.Listen = []string{net.JoinHostPort(host, strconv.Itoa(port))}
 	}
-	for _, key := range []string{"admin.forceHttps", "admin.needClientAuth", "admin.portUnification"} {
-		if l.boolean(key, false) && len(h.Listen) > 0 {
-			l.fail(l.entries[key], "roost's HTTP listener has no TLS, and ignoring this key would weaken security")
-		}
-	}
+	l.https(&h)
 	return h
+}
+
+// https also reads the ssl.* keys, which HTTPS shares with the secure client port.
+func (l *loader) https(h *HTTP) {
+	if l.boolean("admin.forceHttps", false) {
+		h.Listen, h.Secure, h.AnyPort = nil, append(h.Listen, h.Secure...), false
+	}
+	l.clientTLS(len(h.Secure) > 0)
+	if key := "admin.portUnification"; l.boolean(key, false) && len(h.Listen) > 0 {
+		l.fail(l.entries[key], "roost keeps HTTP and HTTPS on separate ports, and ignoring this key would weaken security: see --https")
+	}
+	lax := len(h.Listen) > 0 || len(h.Secure) > 0 && l.cfg.ClientAuth != server.NeedCertificate
+	if key := "admin.needClientAuth"; l.boolean(key, false) && lax {
+		l.fail(l.entries[key], "it needs admin.forceHttps=true and ssl.clientAuth=need")
+	}
 }

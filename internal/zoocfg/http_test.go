@@ -27,7 +27,7 @@ func TestHTTPStaysOnLoopbackUnlessAnAddressIsGiven(t *testing.T) {
 		require.Equal(t, c.want, got.Listen)
 		require.Equal(t, c.anyPort, got.AnyPort)
 	}
-	_, err := load([]string{"8761"}, "admin.forceHttps=true", "httpHostNames=http://a")
+	_, err := load([]string{"8761"}, "admin.portUnification=true", "httpHostNames=http://a")
 	require.ErrorContains(t, err, `--http "8761" is not HOST:PORT`)
 	require.ErrorContains(t, err, "would weaken security")
 	require.ErrorContains(t, err, "is not a plain name")

@@ -13,13 +13,7 @@ import (
 )
 
 func (l *loader) authentication() {
-	const superDigest = "DigestAuthenticationProvider.superDigest"
-	if l.cfg.SuperDigest = l.text(superDigest); l.cfg.SuperDigest != "" {
-		_, hash, _ := strings.Cut(l.cfg.SuperDigest, ":")
-		if sum, err := base64.StdEncoding.DecodeString(hash); err != nil || len(sum) != sha1.Size {
-			l.fail(l.entries[superDigest], "the value is not USER:HASH, where HASH comes from: printf %%s USER:PASSWORD | openssl sha1 -binary | base64")
-		}
-	}
+	l.superDigest()
 	for _, e := range l.withPrefix("superUser") {
 		if e.key != "superUser" && !strings.HasPrefix(e.key, "superUser.") {
 			continue
@@ -36,6 +30,25 @@ func (l *loader) authentication() {
 	l.saslUsers()
 	l.requiredSchemes()
 	l.providers()
+}
+
+func (l *loader) superDigest() {
+	key := "DigestAuthenticationProvider.superDigest"
+	digest, path := l.text(key), l.path(key+"File", "")
+	if path != "" {
+		if key += "File"; digest != "" {
+			l.fail(l.entries[key], "superDigest is set too: remove one")
+		}
+		var err error
+		if digest, err = textfile.ReadLine(path); err != nil {
+			l.fail(l.entries[key], "%w", err)
+		}
+	}
+	_, hash, _ := strings.Cut(digest, ":")
+	if sum, err := base64.StdEncoding.DecodeString(hash); digest != "" && (err != nil || len(sum) != sha1.Size) {
+		l.fail(l.entries[key], "the value is not USER:HASH, where HASH comes from: printf %%s USER:PASSWORD | openssl sha1 -binary | base64")
+	}
+	l.cfg.SuperDigest = digest
 }
 
 func (l *loader) saslUsers() {
@@ -70,7 +83,7 @@ func (l *loader) requiredSchemes() {
 		l.cfg.RequireAuth = []string{znode.SchemeSASL}
 	case l.boolean(enabled, false):
 		if l.cfg.RequireAuth = l.list(schemes); len(l.cfg.RequireAuth) == 0 {
-			l.fail(l.entries[enabled], "set %s too, to one or more of digest, sasl and ip", schemes)
+			l.fail(l.entries[enabled], "set %s too, to one or more of digest, sasl, x509 and ip", schemes)
 		}
 	}
 }
@@ -80,12 +93,14 @@ func (l *loader) providers() {
 		class := l.text(e.key)
 		switch strings.TrimPrefix(class, "org.apache.zookeeper.server.auth.") {
 		case "", "DigestAuthenticationProvider", "IPAuthenticationProvider":
+		case "X509AuthenticationProvider":
+			l.cfg.X509ACLs = true
 		case "SASLAuthenticationProvider":
 			if l.cfg.SASLUsers == nil {
 				l.cfg.SASLUsers = map[string]string{} // ACLs may name sasl ids, though nobody can prove one
 			}
 		default:
-			l.fail(e, "roost cannot load %q: it has only the SASL, digest and IP providers", class)
+			l.fail(e, "roost cannot load %q: it has only the SASL, X509, digest and IP providers", class)
 		}
 	}
 }
@@ -105,8 +120,8 @@ func unsupported(e *entry) string {
 	case is("digestauthenticationprovider.digestalg") && !slices.Contains([]string{"sha", "sha1", "sha-1"}, value):
 		return "roost's digest scheme has only SHA-1"
 	case value == "false": // the rest only ever turn something on
-	case is("secureclientport", "secureclientportaddress", "sslquorum", "portunification", "client.portunification") || under("ssl."):
-		return "roost has no TLS"
+	case is("portunification", "client.portunification"):
+		return "roost keeps TLS and plain connections on separate ports"
 	case is("quorum.auth.enablesasl", "quorum.auth.learnerrequiresasl", "quorum.auth.serverrequiresasl"):
 		return "roost's members authenticate with peerSecretFile instead of SASL"
 	case is("security.auth_to_local", "requirekerberosconfig") || under("kerberos.", "java.security.krb5.", "quorum.auth.kerberos."):
@@ -124,6 +139,8 @@ func unsupported(e *entry) string {
 // hints help with ignored keys that were probably meant to do something.
 var hints = map[string]string{
 	"requireClientAuthScheme": " (ZooKeeper ignores it too; use sessionRequireClientSASLAuth=true)",
+	"ssl.keyStore.location": " (without secureClientPort or --https, clients are not served over TLS)",
+	"ssl.quorum.keyStore.location": " (without sslQuorum=true, members do not use TLS)",
 	"skipACL":                 " (as in ZooKeeper, only the value yes turns it on)",
 }
 

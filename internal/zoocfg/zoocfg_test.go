@@ -177,7 +177,7 @@ requireClientAuthScheme=sasl
 `})
 	require.Equal(t, []string{
 		"DigestAuthenticationProvider.digestAlg", "admin.commandURL", "forceSync", "initLimit",
-		"metricsProvider.password", "quorum.auth.enableSasl", "requireClientAuthScheme", "skipACL", "sslQuorum",
+		"metricsProvider.password", "quorum.auth.enableSasl", "requireClientAuthScheme", "skipACL",
 	}, ignoredKeys(log))
 	require.NotContains(t, log, "hunter2")
 	require.Contains(t, log, "use sessionRequireClientSASLAuth")
@@ -186,11 +186,10 @@ requireClientAuthScheme=sasl
 
 func TestAProtectionThatRoostLacksIsRefusedByName(t *testing.T) {
 	for _, line := range []string{
-		"secureClientPort=2281", "secureclientport=2281", "secureClientPortAddress=zk1", "sslQuorum=true", "sslQuorum=yes",
-		"portUnification=true", "client.portUnification=true", "ssl.keyStore.password=hunter2", "ssl.quorum.trustStore.location=t",
+		"portUnification=true", "client.portUnification=true",
 		"quorum.auth.enableSasl=true", "quorum.auth.serverRequireSasl=true", "quorum.auth.learnerRequireSasl=true",
 		"quorum.auth.kerberos.servicePrincipal=zk/_HOST", "kerberos.removeHostFromPrincipal=true", "java.security.krb5.conf=k",
-		"authProvider.x509=org.apache.zookeeper.server.auth.X509AuthenticationProvider", "authProvider.1=com.example.Ldap",
+		"authProvider.1=com.example.Ldap",
 		"DigestAuthenticationProvider.digestAlg=SHA-256", "DigestAuthenticationProvider.enabled=false",
 		"group.1=1:2:3", "weight.1=1", "oraclePath=o", "audit.enable=true", "fips-mode=true",
 	} {

@@ -3,7 +3,7 @@ package web
 import (
 	"context"
 	"errors"
-	"log/slog"
+	stdlog "log"
 	"net"
 	"net/http"
 	"sync"
@@ -35,7 +35,7 @@ func (s *Site) Serve(listeners ...net.Listener) (stop func()) {
 	log := s.Host.Logger()
 	var open atomic.Int64
 	server := &http.Server{
-		Handler: s, MaxHeaderBytes: maxHeaderBytes, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		Handler: s, MaxHeaderBytes: maxHeaderBytes, ErrorLog: stdlog.New(&errorLog{log: log}, "", 0),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		ConnState: func(c net.Conn, state http.ConnState) {
 			if state == http.StateClosed || state == http.StateHijacked {

@@ -93,13 +93,16 @@ var (
 	noContent  = []string{"sandbox"}
 )
 
-// Caller authenticates a request by its peer's address and its Authorization
-// header, Basic or Bearer. token is the one that the face's own protocol carries,
+// Caller authenticates a request by its peer's address and certificate, and its
+// Authorization header, Basic or Bearer. token is the one that the face's own protocol carries,
 // or empty. No header that a proxy adds is believed.
 func (s *Site) Caller(r *http.Request, token string) (*host.Caller, error) {
 	given := host.Credentials{Token: token}
 	if peer, err := netip.ParseAddrPort(r.RemoteAddr); err == nil {
 		given.Addr = peer.Addr()
+	}
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		given.Certificate = r.TLS.VerifiedChains[0][0]
 	}
 	if header := r.Header.Get("Authorization"); header != "" {
 		var basic bool

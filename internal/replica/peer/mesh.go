@@ -12,6 +12,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,8 @@ const (
 	streamPatience = 15
 	// complainEvery keeps a lasting fault from flooding the server's log.
 	complainEvery = time.Minute
+	// maxCauses of one kind of fault are logged in that time.
+	maxCauses = 5
 )
 
 // Config describes this end of every link.
@@ -67,7 +70,7 @@ type Mesh struct {
 	links      map[member.Slot]*link
 	unflushed  []*link
 	dialers    map[member.Slot]dialer
-	complained map[string]time.Time
+	complained map[string]complaints
 }
 
 type dialer struct {
@@ -84,7 +87,7 @@ func New(cfg Config, handler Handler) *Mesh {
 	}
 	m := &Mesh{
 		cfg: cfg, handler: handler,
-		links: map[member.Slot]*link{}, dialers: map[member.Slot]dialer{}, complained: map[string]time.Time{},
+		links: map[member.Slot]*link{}, dialers: map[member.Slot]dialer{}, complained: map[string]complaints{},
 	}
 	m.ctx, m.cancel = context.WithCancel(context.Background())
 	return m
@@ -318,12 +321,27 @@ func (m *Mesh) receiveStream(s *session) {
 	}
 }
 
+// complaints are the causes that have been logged for one kind of fault.
+type complaints struct {
+	since  time.Time
+	causes []string
+}
+
+// complain logs each cause once, so that a member that was merely down at first
+// does not hide why it is refused later.
 func (m *Mesh) complain(what string, err error) {
+	cause := err
+	for errors.Unwrap(cause) != nil { // the wrappers name ports, which differ each time
+		cause = errors.Unwrap(cause)
+	}
 	m.mu.Lock()
-	last, ok := m.complained[what]
-	due := (!ok || time.Since(last) >= complainEvery) && m.ctx.Err() == nil
+	c := m.complained[what]
+	if time.Since(c.since) >= complainEvery {
+		c = complaints{since: time.Now()}
+	}
+	due := len(c.causes) < maxCauses && !slices.Contains(c.causes, cause.Error()) && m.ctx.Err() == nil
 	if due {
-		m.complained[what] = time.Now()
+		m.complained[what] = complaints{c.since, append(c.causes, cause.Error())}
 	}
 	m.mu.Unlock()
 	if due {
