@@ -28,7 +28,9 @@ func TestJavaClientAndTheCommandSpeakTLS(t *testing.T) {
 	part := func(tag int, value string, oid ...int) pkix.RelativeDistinguishedNameSET {
 		return pkix.RelativeDistinguishedNameSET{{Type: oid, Value: asn1.RawValue{Tag: tag, Bytes: []byte(value)}}}
 	}
-	x520 := func(n int, value string) pkix.RelativeDistinguishedNameSET { return part(asn1.TagUTF8String, value, 2, 5, 4, n) }
+	x520 := func(n int, value string) pkix.RelativeDistinguishedNameSET {
+		return part(asn1.TagUTF8String, value, 2, 5, 4, n)
+	}
 	harness.Each(t, func(t *testing.T, program launch.Program) {
 		ca := certstest.New(t)
 		ports, err := launch.ReservePorts(1)

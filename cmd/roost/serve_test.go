@@ -82,7 +82,7 @@ func TestServeSaysWhatToDoAboutTheUsualMistakes(t *testing.T) {
 		"choose another with --data-dir": {"--data-dir", "file/data"},
 		"in use by another roost server": {"--data-dir", "busy"},
 		"myid is missing":                {"--member", "1=" + taken},
-		"needs ssl.quorum.keyStore":       {"--set", "sslQuorum=true"},
+		"needs ssl.quorum.keyStore":      {"--set", "sslQuorum=true"},
 		"give a JAAS file":               {"--jaas", "file", "--set", "sessionRequireClientSASLAuth=true"},
 	} {
 		sh.Fails(exitFailure, message, append([]string{"serve"}, args...)...)

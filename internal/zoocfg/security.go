@@ -138,10 +138,10 @@ func unsupported(e *entry) string {
 
 // hints help with ignored keys that were probably meant to do something.
 var hints = map[string]string{
-	"requireClientAuthScheme": " (ZooKeeper ignores it too; use sessionRequireClientSASLAuth=true)",
-	"ssl.keyStore.location": " (without secureClientPort or --https, clients are not served over TLS)",
+	"requireClientAuthScheme":      " (ZooKeeper ignores it too; use sessionRequireClientSASLAuth=true)",
+	"ssl.keyStore.location":        " (without secureClientPort or --https, clients are not served over TLS)",
 	"ssl.quorum.keyStore.location": " (without sslQuorum=true, members do not use TLS)",
-	"skipACL":                 " (as in ZooKeeper, only the value yes turns it on)",
+	"skipACL":                      " (as in ZooKeeper, only the value yes turns it on)",
 }
 
 // leftovers deals with the keys that nothing has read.
