@@ -1,17 +1,20 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 
 	"github.com/roost/roost/internal/face/consul"
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/dns"
 	"github.com/roost/roost/internal/face/eureka"
+	"github.com/roost/roost/internal/face/monitor"
 	"github.com/roost/roost/internal/face/web"
-	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/zoocfg"
+	"github.com/roost/roost/server"
 )
 
 // mountFaces starts everything that the server speaks beside ZooKeeper's protocol.
@@ -31,21 +34,30 @@ func mountFaces(_ *call, site *web.Site, settings zoocfg.Registry) error {
 }
 
 // serveFaces mounts the faces and serves HTTP until stop is called.
-func serveFaces(c *call, h host.Host, settings zoocfg.HTTP, registry zoocfg.Registry) (stop func(), _ error) {
+func serveFaces(c *call, srv *server.Server, settings zoocfg.HTTP, registry zoocfg.Registry) (stop func(), _ error) {
+	h := srv.Host()
 	site := web.New(h, settings.HostNames...)
+	monitor.Mount(site, srv.WriteMetrics)
 	if err := mountFaces(c, site, registry); err != nil {
 		return nil, err
 	}
 	var listeners []net.Listener
-	for _, addr := range settings.Listen {
-		listener, err := listenHTTP(addr, settings.AnyPort, h.Logger())
+	for i, addr := range slices.Concat(settings.Listen, settings.Secure) {
+		scheme := "http"
+		if i >= len(settings.Listen) {
+			scheme = "https"
+		}
+		listener, err := listenHTTP(addr, settings.AnyPort && scheme == "http", h.Logger())
 		if err != nil {
 			for _, open := range listeners {
 				open.Close()
 			}
-			return nil, fmt.Errorf("cannot listen for HTTP: %w (choose another address with --http)", err)
+			return nil, fmt.Errorf("cannot listen for HTTP: %w (choose another address with --%s)", err, scheme)
 		}
-		h.Logger().Info("listening for HTTP", "url", "http://"+listener.Addr().String())
+		if scheme == "https" {
+			listener = tls.NewListener(listener, srv.TLSConfig())
+		}
+		h.Logger().Info("listening for HTTP", "url", scheme+"://"+listener.Addr().String())
 		listeners = append(listeners, listener)
 	}
 	return site.Serve(listeners...), nil

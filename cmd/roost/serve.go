@@ -34,6 +34,7 @@ standard error. SIGTERM or Ctrl-C stops the server cleanly.`,
 			&cli.StringSliceFlag{Name: "set", EnvVars: variable("set"), Usage: "any zoo.cfg key, as `KEY=VALUE`; repeatable"},
 			text("listen", "accept clients at `HOST:PORT` (default: 127.0.0.1:2181)"),
 			&cli.StringSliceFlag{Name: "http", EnvVars: variable("http"), Usage: "serve HTTP at `HOST:PORT`; repeatable (default: 127.0.0.1:2180, or a free port if that is taken)"},
+			&cli.StringSliceFlag{Name: "https", EnvVars: variable("https"), Usage: "serve HTTP over TLS at `HOST:PORT` too, with the ssl.* keys; repeatable"},
 			&cli.StringSliceFlag{Name: "http-host", EnvVars: variable("http-host"), Usage: "a further `NAME` by which HTTP may be reached over loopback; repeatable"},
 			text("dns", "answer DNS queries for services at `HOST:PORT`, over UDP and TCP"),
 			&cli.BoolFlag{Name: "self-preservation", EnvVars: variable("self-preservation"), DisableDefaultText: true, Usage: "evict no Eureka instance while under 85% of them renew on time"},
@@ -85,6 +86,7 @@ func serve(c *call) error {
 		ElectionTimeout: c.Duration("election-timeout"),
 
 		HTTP:             list("http", commaOrSpace),
+		HTTPS:            list("https", commaOrSpace),
 		HTTPHostNames:    list("http-host", commaOrSpace),
 		DNS:              c.String("dns"),
 		SelfPreservation: c.Bool("self-preservation"),
@@ -104,7 +106,10 @@ func serve(c *call) error {
 		return withNextStep(err)
 	}
 	log.Info("listening for clients", "address", srv.Addr(), "dataDir", cfg.DataDir, "version", version.String())
-	stopFaces, err := serveFaces(c, srv.Host(), cfg.HTTP, cfg.Registry)
+	if addr := srv.SecureAddr(); addr != "" {
+		log.Info("clients must speak TLS", "at", addr)
+	}
+	stopFaces, err := serveFaces(c, srv, cfg.HTTP, cfg.Registry)
 	if err != nil {
 		return errors.Join(err, srv.Close())
 	}
@@ -118,7 +123,7 @@ func serve(c *call) error {
 			return srv.Close()
 		case <-srv.Done():
 			stopFaces()
-			return fmt.Errorf("the server stopped: %w", srv.Err())
+			return withDiskAdvice(fmt.Errorf("the server stopped: %w", srv.Err()))
 		}
 	}
 }
@@ -127,13 +132,28 @@ func serve(c *call) error {
 func withNextStep(err error) error {
 	if refused, ok := errors.AsType[*net.OpError](err); ok && refused.Op == "listen" {
 		change := "choose another address with --listen"
-		if strings.Contains(err.Error(), "for peers") {
+		if strings.Contains(err.Error(), "secureClientPort") {
+			change = "choose another with secureClientPort and secureClientPortAddress"
+		} else if strings.Contains(err.Error(), "for peers") {
 			change = "correct this server's line among the members, or set peerListenAddress"
 		}
 		return fmt.Errorf("%w\nThe port must be free, and the host must be this machine: stop what holds the port, or %s.", err, change) //nolint:revive,staticcheck // Whole sentences, for a person.
 	}
-	if _, ok := errors.AsType[*fs.PathError](err); ok {
+	if _, ok := errors.AsType[*fs.PathError](err); ok && diskAdvice(err) == "" {
 		return fmt.Errorf("%w\nThis user must be able to write to the data directory: fix that, or choose another with --data-dir.", err) //nolint:revive,staticcheck // As above.
 	}
-	return err
+	return withDiskAdvice(err)
+}
+
+func withDiskAdvice(err error) error { return fmt.Errorf("%w%s", err, diskAdvice(err)) }
+
+// diskAdvice is a further line for a full or failing disk, or empty.
+func diskAdvice(err error) string {
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return "\nNothing that was acknowledged is lost. Make room on that disk, but not in the data directory, and start the server again."
+	case errors.Is(err, syscall.EIO):
+		return "\nThe disk is failing. Check the data with 'roost verify', or give a member of an ensemble an empty data directory on another disk."
+	}
+	return ""
 }

@@ -35,6 +35,7 @@ type Sources struct {
 	ElectionTimeout time.Duration
 
 	HTTP             []string // replace the admin.* keys
+	HTTPS            []string
 	HTTPHostNames    []string
 	DNS              string
 	SelfPreservation bool
