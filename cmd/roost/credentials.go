@@ -21,7 +21,7 @@ func credentialFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.StringFlag{Name: "auth", EnvVars: variable("auth"), Usage: "digest credentials, as `USER:PASSWORD`"},
 		file("auth-file", "read those from `FILE` instead"),
-		&cli.BoolFlag{Name: "tls", EnvVars: variable("tls"), DisableDefaultText: true, Usage: "connect with TLS; the other --tls flags imply it"},
+		&cli.BoolFlag{Name: "secure", EnvVars: variable("secure"), DisableDefaultText: true, Usage: "connect with TLS; any --tls-* flag implies it"},
 		file("tls-ca", "trust the authorities in the PEM `FILE`, not the system's"),
 		file("tls-cert", "present the certificate in the PEM `FILE`"),
 		file("tls-key", "the PEM `FILE` with its key, if that is apart"),
@@ -49,7 +49,7 @@ func (c *call) readAuthFile() error {
 func (c *call) tls() *client.TLS {
 	files := client.TLS{CAFile: c.String("tls-ca"), CertFile: c.String("tls-cert"), KeyFile: c.String("tls-key"), ServerName: c.String("tls-server-name")}
 	// A flag left empty, as by an unset shell variable, must not mean plain text.
-	if files == (client.TLS{}) && !c.Bool("tls") && !c.IsSet("tls-ca") && !c.IsSet("tls-cert") {
+	if files == (client.TLS{}) && !c.Bool("secure") && !c.IsSet("tls-ca") && !c.IsSet("tls-cert") {
 		return nil
 	}
 	return &files
@@ -74,7 +74,7 @@ func (c *call) connectAdvice(reasons string) string {
 	case strings.Contains(reasons, "tls:") || strings.Contains(reasons, "TLS"):
 		return "Check --tls-ca, --tls-cert and --tls-server-name. The server's log says why it refuses a client."
 	case c.tls() == nil && strings.Contains(reasons, "hung up"):
-		return "A server does that without a quorum, at a connection limit, and on a port that needs --tls."
+		return "A server does that without a quorum, at a connection limit, and on a port that needs TLS (--secure, --tls-ca)."
 	}
 	return "Start one with 'roost serve', or name another with --server or ROOST_SERVER."
 }

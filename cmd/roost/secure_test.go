@@ -52,6 +52,7 @@ func TestAServerForCertificateHoldersOnly(t *testing.T) {
 	sh = sh.With("ROOST_SERVER=" + addr)
 
 	sh.Fails(exitUnreachable, "does it need TLS", "status")
+	sh.Fails(exitUnreachable, "certificate", "status", "--secure")
 	sh.Fails(exitUnreachable, "unknown authority", "status", "--tls-ca", certstest.New(t).File)
 	sh.Fails(exitUsage, "holds no private key", "ls", "/", "--tls-cert", ca.File)
 	sh = sh.With("ROOST_TLS_CA="+ca.File, "ROOST_TLS_CERT="+ann)
@@ -59,6 +60,7 @@ func TestAServerForCertificateHoldersOnly(t *testing.T) {
 	sh.OK("acl", "set", "/private", "auth::cdrwa")
 	require.Equal(t, "x509:CN=ann:cdrwa\n", sh.OK("acl", "get", "/private"))
 	sh.Fails(exitDenied, "/private", "get", "/private", "--tls-cert", ca.Issue("bob"))
+	sh.OK("register", "web", "h:443", "--tls", "--permanent")
 	require.Contains(t, sh.OK("status"), "standalone")
 	require.Contains(t, sh.OK("members", "list", "--tls-cert", root), "standalone")
 	sh.Fails(exitDenied, "admin", "backup", "copy")

@@ -79,7 +79,8 @@ func TestForceHTTPSLeavesNoPlainListener(t *testing.T) {
 		"admin.forceHttps=true", "admin.needClientAuth=true", "ssl.keyStore.location=k.pem",
 	}}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
-	require.Equal(t, HTTP{Secure: []string{":1", ":2"}}, settings.HTTP)
+	require.Equal(t, []string{":1", ":2"}, settings.HTTP.Secure)
+	require.Empty(t, settings.HTTP.Listen)
 }
 
 func TestTheSuperDigestCanBeInAFile(t *testing.T) {

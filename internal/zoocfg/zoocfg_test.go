@@ -296,7 +296,7 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 		"dataDir=one\ndynamicConfigFile=mixed":                          "mixed: tickTime: a dynamic file holds only",
 		"dataDir=one\ndynamicConfigFile=gone":                           "dynamicConfigFile: open gone",
 		"#" + strings.Repeat("x", textfile.MaxBytes):                    "larger than 1 MiB",
-		"clientPort=x\nsecureClientPort=2281\nreconfigEnabled=probably": "true nor false\nzoo.cfg: clientPort: \"x\" is not a whole number from 0 to 65535\nzoo.cfg: secureClientPort",
+		"clientPort=x\nsecureClientPort=2281\nreconfigEnabled=probably": "true nor false\nzoo.cfg: clientPort: \"x\" is not a whole number from 0 to 65535\nTLS needs ssl.keyStore",
 	} {
 		beside["zoo.cfg"] = "dataDir=d\n" + text
 		_, _, err := load(t, Sources{}, beside)
