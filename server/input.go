@@ -155,7 +155,7 @@ func (c *conn) handleFrames(b []byte) (rest []byte, err error) {
 }
 
 func (c *conn) badLength(start []byte, size int64) error {
-	if c.sender.Session == 0 && start[0] == 0x16 && start[1] == 3 {
+	if c.sender.Session == 0 && start[0] == tlsHello && start[1] == 3 {
 		return errors.New("it speaks TLS, and this is not the secure port")
 	}
 	if c.sender.Session == 0 {

@@ -48,7 +48,7 @@ func (s *Server) accept(listener net.Listener, secure *tls.Config) {
 		}
 		peer := socket.RemoteAddr().(*net.TCPAddr).AddrPort()
 		if secure != nil {
-			socket = certs.Conn{Conn: tls.Server(socket, secure)}
+			socket = certs.Conn{Conn: tls.Server(&tlsOnly{Conn: socket}, secure)}
 		}
 		if err := s.admit(socket, netip.AddrPortFrom(peer.Addr().Unmap().WithZone(""), peer.Port())); err != nil && !errors.Is(err, net.ErrClosed) {
 			s.noisy.log(slog.LevelWarn, "refused a connection", slog.String("client", peer.String()), slog.Any("reason", err))

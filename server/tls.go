@@ -131,16 +131,37 @@ func (s *Server) peerTLSConfig() func() *tls.Config {
 	}
 }
 
+// tlsHello is the first byte of every TLS connection.
+const tlsHello = 0x16
+
+var errNotTLS = errors.New("it does not speak TLS, which this port requires")
+
+// tlsOnly refuses other protocols at their first byte. TLS itself would wait for a
+// fifth, which never follows a four-letter word.
+type tlsOnly struct {
+	net.Conn
+	begun bool
+}
+
+func (t *tlsOnly) Read(b []byte) (int, error) {
+	n, err := t.Conn.Read(b)
+	if n > 0 && !t.begun {
+		if t.begun = true; b[0] != tlsHello {
+			return 0, errNotTLS
+		}
+	}
+	return n, err
+}
+
 // secureHandshake comes before the first byte of ZooKeeper's protocol. A client
 // that only connects and leaves, as a health check does, is no fault.
 func (c *conn) secureHandshake(socket certs.Conn) error {
 	_ = socket.SetWriteDeadline(time.Now().Add(handshakeTimeout)) // fails only if closed, which the handshake finds
 	err := socket.Handshake()
-	_, plain := errors.AsType[tls.RecordHeaderError](err)
 	switch presented := socket.ConnectionState().PeerCertificates; {
 	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
-	case plain:
-		c.abort(errors.New("it does not speak TLS, which this port requires"))
+	case errors.Is(err, errNotTLS):
+		c.abort(err)
 	case err != nil:
 		c.srv.meters.failedHandshakes.Add(1)
 		c.abort(fmt.Errorf("its TLS handshake failed: %w", err))

@@ -132,8 +132,7 @@ func TestTheSecurePortSaysWhyItRefusedAClient(t *testing.T) {
 		require.Error(t, err, reason)
 		log.await(t, `closed a connection.*`+reason)
 	}
-	_, err = rawzk.Dial(s.SecureAddr(), patientSession)
-	require.Error(t, err)
+	require.Empty(t, sayWord(t, s.SecureAddr(), "ruok"))
 	log.await(t, "it does not speak TLS")
 	_, err = tls.Dial("tcp", s.Addr(), nil)
 	require.Error(t, err)

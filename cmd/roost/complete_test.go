@@ -19,7 +19,7 @@ func TestCompletionOffersCommandsFlagsAndWhatTheServerHolds(t *testing.T) {
 		"help reg":                 "register",
 		"acl ":                     "get set digest",
 		"completion z":             "zsh",
-		"lock /a --s":              "--shared --server --session-timeout",
+		"lock /a --s":              "--shared --server --session-timeout --secure",
 		"ls ":                      "/app /apple /services",
 		"acl get /ser":             "/services/",
 		"--json get /app/co":       "/app/colour /app/count",

@@ -51,9 +51,8 @@ func TestAServerForCertificateHoldersOnly(t *testing.T) {
 	plainURL, secureURL := loggedURL(p), loggedURL(p)
 	sh = sh.With("ROOST_SERVER=" + addr)
 
-	sh.Fails(exitUnreachable, "does it need TLS", "status")
-	sh.Fails(exitUnreachable, "certificate", "status", "--secure")
-	sh.Fails(exitUnreachable, "unknown authority", "status", "--tls-ca", certstest.New(t).File)
+	sh.Fails(exitUnreachable, "certificate", "members", "list", "--secure")
+	sh.Fails(exitUnreachable, "unknown authority", "backup", "copy", "--tls-ca", certstest.New(t).File)
 	sh.Fails(exitUsage, "holds no private key", "ls", "/", "--tls-cert", ca.File)
 	sh = sh.With("ROOST_TLS_CA="+ca.File, "ROOST_TLS_CERT="+ann)
 	sh.OK("create", "/private", "x")
