@@ -11,9 +11,13 @@ import (
 	"github.com/roost/roost/client"
 )
 
-// retryPause is how soon a source is read again after a refusal. A change of ACL
-// fires no watch.
-const retryPause = time.Second
+// A change of ACL fires no watch, and a change that an ACL hides uses one up in
+// silence. So a source is read again after retryPause if it was refused, and else
+// after recheckPause.
+const (
+	retryPause   = time.Second
+	recheckPause = time.Minute
+)
 
 // Changes yields a source's settings now, and again whenever they differ. Changes in
 // quick succession may be merged. It lasts through reconnects and lost sessions.
@@ -28,18 +32,15 @@ func Changes(ctx context.Context, tree client.Tree, source Source) iter.Seq2[*Va
 			w := client.NewWatcher()
 			defer w.Close()
 			var values *Values
-			wait := ctx
+			pause := retryPause
 			nodes, err := source.read(ctx, tree, w)
 			switch {
 			case err == nil:
+				pause = recheckPause
 				values, err = merge(nodes, source.Profiles)
 			case ctx.Err() != nil || errors.Is(err, client.ErrClosed):
 				yield(nil, err)
 				return false
-			default:
-				var cancel context.CancelFunc
-				wait, cancel = context.WithTimeout(ctx, retryPause)
-				defer cancel()
 			}
 			var news bool
 			if err != nil {
@@ -50,6 +51,8 @@ func Changes(ctx context.Context, tree client.Tree, source Source) iter.Seq2[*Va
 			if news && !yield(values, err) {
 				return false
 			}
+			wait, cancel := context.WithTimeout(ctx, pause)
+			defer cancel()
 			_, _ = w.Next(wait) // however the wait ends, the next read tells
 			return true
 		}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 
@@ -33,8 +34,8 @@ func treeError(op, path string, err error) error {
 }
 
 // read calls use with the node at path, if the caller has one of perms on it.
-func (t *faceTree) read(op, path string, perms znode.Perm, use func(*znode.Tree, znode.Ref, znode.Error) znode.Error) (stat znode.Stat, _ error) {
-	if err := znode.CheckPath(path); err != nil {
+func (t *faceTree) read(ctx context.Context, op, path string, perms znode.Perm, use func(*znode.Tree, znode.Ref, znode.Error) znode.Error) (stat znode.Stat, _ error) {
+	if err := cmp.Or(znode.CheckPath(path), ctx.Err()); err != nil {
 		return stat, treeError(op, path, notSent(err))
 	}
 	h := t.host
@@ -51,8 +52,8 @@ func (t *faceTree) Get(ctx context.Context, path string) ([]byte, znode.Stat, er
 	return t.GetW(ctx, path, nil)
 }
 
-func (t *faceTree) GetW(_ context.Context, path string, w *client.Watcher) (data []byte, stat znode.Stat, err error) {
-	stat, err = t.read("get", path, znode.PermRead, func(tree *znode.Tree, ref znode.Ref, code znode.Error) znode.Error {
+func (t *faceTree) GetW(ctx context.Context, path string, w *client.Watcher) (data []byte, stat znode.Stat, err error) {
+	stat, err = t.read(ctx, "get", path, znode.PermRead, func(tree *znode.Tree, ref znode.Ref, code znode.Error) znode.Error {
 		if code == znode.OK {
 			data = tree.Data(ref)
 			t.watch(w, path, watch.Data)
@@ -66,8 +67,8 @@ func (t *faceTree) Exists(ctx context.Context, path string) (bool, znode.Stat, e
 	return t.ExistsW(ctx, path, nil)
 }
 
-func (t *faceTree) ExistsW(_ context.Context, path string, w *client.Watcher) (exists bool, stat znode.Stat, err error) {
-	stat, err = t.read("stat", path, znode.PermRead, func(_ *znode.Tree, _ znode.Ref, code znode.Error) znode.Error {
+func (t *faceTree) ExistsW(ctx context.Context, path string, w *client.Watcher) (exists bool, stat znode.Stat, err error) {
+	stat, err = t.read(ctx, "stat", path, znode.PermRead, func(_ *znode.Tree, _ znode.Ref, code znode.Error) znode.Error {
 		if exists = code == znode.OK; !exists && code != znode.ErrNoNode {
 			return code
 		}
@@ -81,8 +82,8 @@ func (t *faceTree) Children(ctx context.Context, path string) ([]string, znode.S
 	return t.ChildrenW(ctx, path, nil)
 }
 
-func (t *faceTree) ChildrenW(_ context.Context, path string, w *client.Watcher) (names []string, stat znode.Stat, err error) {
-	stat, err = t.read("list", path, znode.PermRead, func(tree *znode.Tree, ref znode.Ref, code znode.Error) znode.Error {
+func (t *faceTree) ChildrenW(ctx context.Context, path string, w *client.Watcher) (names []string, stat znode.Stat, err error) {
+	stat, err = t.read(ctx, "list", path, znode.PermRead, func(tree *znode.Tree, ref znode.Ref, code znode.Error) znode.Error {
 		if code == znode.OK {
 			names = make([]string, 0, tree.NumChildren(ref))
 			for child := range tree.Children(ref) {
@@ -95,8 +96,8 @@ func (t *faceTree) ChildrenW(_ context.Context, path string, w *client.Watcher) 
 	return names, stat, err
 }
 
-func (t *faceTree) ACL(_ context.Context, path string) (acl []znode.ACL, stat znode.Stat, err error) {
-	stat, err = t.read("get the ACL of", path, znode.PermRead|znode.PermAdmin, func(tree *znode.Tree, ref znode.Ref, code znode.Error) znode.Error {
+func (t *faceTree) ACL(ctx context.Context, path string) (acl []znode.ACL, stat znode.Stat, err error) {
+	stat, err = t.read(ctx, "get the ACL of", path, znode.PermRead|znode.PermAdmin, func(tree *znode.Tree, ref znode.Ref, code znode.Error) znode.Error {
 		if code == znode.OK {
 			acl = slices.Clone(shownACL(t.caller, tree.ACL(ref)))
 		}

@@ -14,12 +14,13 @@ import (
 
 // The headings under which help lists the commands.
 const (
-	categoryServer     = "Server"
-	categoryTree       = "Tree"
-	categoryRegistry   = "Registry"
-	categoryLocks      = "Locks"
-	categoryOperations = "Operations"
-	categoryOther      = "Other"
+	categoryServer        = "Server"
+	categoryTree          = "Tree"
+	categoryRegistry      = "Registry"
+	categoryLocks         = "Locks"
+	categoryConfiguration = "Configuration"
+	categoryOperations    = "Operations"
+	categoryOther         = "Other"
 )
 
 // clientFlags returns a command's own flags followed by those of every command

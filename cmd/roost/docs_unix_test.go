@@ -22,7 +22,7 @@ var consoleBlock = regexp.MustCompile("(?s)\n```console(\n.*?)\n```")
 // line. A command that ends in "&" runs until the end of its block.
 func TestSessionsInTheDocsAreReal(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"cli.md", "locks.md", "registry.md"} {
+	for _, page := range []string{"cli.md", "config.md", "locks.md", "registry.md"} {
 		t.Run(page, func(t *testing.T) {
 			s := newShell(t)
 			text, err := os.ReadFile(filepath.Join("..", "..", "docs", page))

@@ -30,6 +30,9 @@ func commands() []*cli.Command {
 		// Locks
 		lockCommand(), locksCommand(),
 
+		// Configuration
+		configCommand(),
+
 		// Operations
 		statusCommand(),
 		membersCommand(),

@@ -15,6 +15,7 @@ func runningScenarios() []scenario {
 	return slices.Concat(registryScenarios, lockScenarios, outageScenarios, []scenario{
 		{"WatchFollowsChildrenDataAndSubtrees", watchModes},
 		{"WatchLastsThroughExpiry", watchExpiry},
+		{"ConfigWatchSkipsBadVersionsAndOutlastsItsSession", watchConfig},
 		{"EphemeralNodeStaysUntilInterrupted", ephemeralNode},
 	})
 }
@@ -64,17 +65,23 @@ func watchModes(t *testing.T, s *Shell) {
 	}
 }
 
+// pauseUntilExpired stops p, and a younger session with the same timeout, which shows
+// when p's has gone. root is what ls / prints without that one's node.
+func (s *Shell) pauseUntilExpired(p *Process, root string) (witness *Process) {
+	p.Signal(syscall.SIGSTOP)
+	witness = s.With(ShortSession).Start("create", "--ephemeral", "/witness")
+	witness.Stdout.Line()
+	witness.Signal(syscall.SIGSTOP)
+	s.Await(root, "ls", "/")
+	return witness
+}
+
 func watchExpiry(_ *testing.T, s *Shell) {
 	s.OK("create", "-p", "/app/old")
 	watch := s.With(ShortSession).Start("watch", "/app")
 	watch.Stdout.Next("+ old")
 
-	// A younger session with the same timeout shows when the watcher's has gone.
-	watch.Signal(syscall.SIGSTOP)
-	witness := s.With(ShortSession).Start("create", "--ephemeral", "/witness")
-	witness.Stdout.Line()
-	witness.Signal(syscall.SIGSTOP)
-	s.Await("app\n", "ls", "/")
+	witness := s.pauseUntilExpired(watch, "app\n")
 	s.OK("rm", "/app/old")
 	s.OK("create", "/app/new")
 
@@ -86,6 +93,22 @@ func watchExpiry(_ *testing.T, s *Shell) {
 	witness.Signal(syscall.SIGCONT)
 	witness.Exits(Unreachable)
 	witness.Stderr.Await("the node is gone")
+}
+
+func watchConfig(_ *testing.T, s *Shell) {
+	s.OK("config", "set", "cart.yml", "a: 1\nb: 2")
+	watch := s.With(ShortSession).Start("config", "watch", "cart", "--profile", "prod")
+	watch.Stdout.Next("+ a=1", "+ b=2")
+	s.OK("config", "set", "cart.yml", "a: ${c}")
+	watch.Stderr.Await("${c} is not set")
+	s.OK("create", "-p", "/config/cart,prod/c", "3")
+	watch.Stdout.Next("~ a=3", "- b", "+ c=3")
+
+	s.pauseUntilExpired(watch, "config\n").Signal(syscall.SIGCONT)
+	s.OK("set", "/config/cart,prod/c", "4")
+	watch.Signal(syscall.SIGCONT)
+	watch.Stdout.Next("~ a=4", "~ c=4")
+	watch.Stop()
 }
 
 func ephemeralNode(t *testing.T, s *Shell) {

@@ -27,7 +27,7 @@ type scenario struct {
 
 // Run checks what the commands promise on every server.
 func Run(t *testing.T, target Target) {
-	for _, scenario := range slices.Concat(treeScenarios, transferScenarios, runningScenarios()) {
+	for _, scenario := range slices.Concat(treeScenarios, transferScenarios, configScenarios, runningScenarios()) {
 		t.Run(scenario.name, func(t *testing.T) {
 			t.Parallel()
 			scenario.run(t, NewShell(t, target))
