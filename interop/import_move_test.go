@@ -48,7 +48,7 @@ func fingerprint(t *testing.T, dirs ...string) (files []string) {
 	for _, dir := range dirs {
 		require.NoError(t, filepath.Walk(filepath.Join(dir, "version-2"), func(path string, info fs.FileInfo, err error) error {
 			if err == nil {
-				data, _ := os.ReadFile(path) // A folder has none.
+				data, _ := os.ReadFile(path) //nolint:gosec // The files are the test's own. A folder has no data.
 				files = append(files, fmt.Sprintf("%s %v %x", path, info.ModTime(), sha256.Sum256(data)))
 			}
 			return err
@@ -185,7 +185,7 @@ func TestImportReadsCompressedSnapshotsAndRefusesDamage(t *testing.T) {
 				data, err := os.ReadFile(path)
 				require.NoError(t, err)
 				data[30] ^= 0x55
-				require.NoError(t, os.WriteFile(path, data, 0o600))
+				require.NoError(t, os.WriteFile(path, data, 0o600)) //nolint:gosec // The file is the test's own.
 				target := filepath.Join(t.TempDir(), "new")
 				output, err := harness.Output(importCommand(t, zk.DataDir, target))
 				require.Error(t, err)
