@@ -393,3 +393,47 @@ func BenchmarkPageOf100000Children(b *testing.B) {
 		h.Read(anyone, func(v host.View) { _, _ = v.Page("/p", host.PageQuery{Limit: 200}) })
 	}
 }
+
+func TestASnapshotStartsSubscribersAgainAndBringsItsLeases(t *testing.T) {
+	t.Parallel()
+	e, terms := hosttest.StartEnsemble(t, server.Config{}), host.Terms{Class: host.Eureka, TTL: time.Hour}
+	ended := grant(t, e[2].Host(), terms, "/s/ended")
+	e[2].Stop()
+	e.Roles()
+	require.NoError(t, e[0].Host().Revoke(t.Context(), ended))
+	var last host.LeaseID
+	for i := range 3 { // each clean stop takes a snapshot, and drops the log before the previous one
+		e.Roles()
+		last = grant(t, e[0].Host(), terms, fmt.Sprint("/s/", i))
+		for _, s := range e[:2] {
+			require.NoError(t, s.Host().Sync(t.Context()))
+		}
+		for _, s := range e[:2] {
+			s.Stop()
+		}
+		if i < 2 {
+			e[0].Restart()
+			e[1].Restart()
+		}
+	}
+
+	e[2].Restart()
+	h, w := e[2].Host(), client.NewWatcher()
+	defer w.Close()
+	m := newMirror(h, "/s")
+	m.requireEqualToTree(t, h, "/s")
+	require.Contains(t, m.nodes, "/s/ended", "without a quorum it serves its last state")
+	_, _, err := h.Tree(anyone).GetW(t.Context(), "/s/ended", w)
+	require.NoError(t, err)
+	e[0].Restart()
+	e[1].Restart()
+	e.Roles()
+
+	m.requireEqualToTree(t, h, "/s")
+	require.Equal(t, 2, m.resets)
+	_, err = w.Next(t.Context())
+	require.ErrorIs(t, err, client.ErrSessionLost)
+	require.Equal(t, 3, h.LeaseStats(host.Eureka).Live)
+	require.NoError(t, h.Renew(t.Context(), last))
+	require.ErrorIs(t, h.Renew(t.Context(), ended), host.ErrNoLease)
+}
