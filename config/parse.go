@@ -140,12 +140,17 @@ func (f *flattener) put(key, value string) {
 // checkName refuses the invisible characters that come with text copied from a web
 // page. They would make a key that looks right and matches nothing.
 func checkName(name string) string {
-	const invisible = "\u00a0\u00ad\u2007\u200b\u200e\u200f\u202f\u2060\u3000\ufeff"
-	if i := strings.IndexAny(name, invisible); i >= 0 {
-		r, _ := utf8.DecodeRuneInString(name[i:])
+	if r := firstInvisible(name); r != 0 {
 		return fmt.Sprintf("the key holds the invisible character %U: type the line again", r)
 	}
 	return ""
+}
+
+func firstInvisible(text string) (r rune) {
+	if i := strings.IndexAny(text, "\u00a0\u00ad\u2007\u200b\u200e\u200f\u202f\u2060\u3000\ufeff"); i >= 0 {
+		r, _ = utf8.DecodeRuneInString(text[i:])
+	}
+	return r
 }
 
 func childKey(parent, name string) string {

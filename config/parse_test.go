@@ -90,7 +90,8 @@ func TestEveryFormatGivesTheSameValuesHoweverItWasSaved(t *testing.T) {
 func TestASyntaxErrorGivesItsLineAndColumn(t *testing.T) {
 	for _, c := range [][3]string{
 		{"a.yml", "a: 1\né: b: c", "line 2, column 5: mapping values"},
-		{"a.yml", "a:\n\tb: 1", "line 2, column 1: "},
+		{"a.yml", "a:\n\tb: 1", "line 2, column 1: found character that cannot start any token (indent with spaces, not tabs)"},
+		{"a.yml", "a:\u00a01\nb: 2", "invisible character U+00A0"},
 		{"a.yml", "a: 1\r\nb: 2\r\na: 3", `line 3, column 1: the key "a" is on line 1 too`},
 		{"a.yml", "a: 'open\nb: 2\n", "from line 1"},
 		{"a.yml", "a: 1\nb: *nowhere", "line 2, column 4: "},

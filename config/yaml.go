@@ -43,6 +43,17 @@ func yamlSyntaxError(text string, err error) *SyntaxError {
 	if fault.ContextMsg != "" && from.Line > 0 && from.Line != fault.Mark.Line {
 		reason += fmt.Sprintf(", %s from line %d", fault.ContextMsg, from.Line)
 	}
+	// The usual causes cannot be seen.
+	lines := strings.Split(text, "\n")
+	lines = lines[:min(fault.Mark.Line, len(lines))]
+	if strings.HasPrefix(strings.TrimLeft(lines[len(lines)-1], " "), "\t") {
+		reason += " (indent with spaces, not tabs)"
+	}
+	for i := max(len(lines)-2, 0); i < len(lines); i++ { // the fault may show only on the next line
+		if r := firstInvisible(lines[i]); r != 0 {
+			reason += fmt.Sprintf(" (line %d holds the invisible character %U)", i+1, r)
+		}
+	}
 	return &SyntaxError{Line: fault.Mark.Line, Column: max(fault.Mark.Column, 1), Reason: reason}
 }
 

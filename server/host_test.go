@@ -401,6 +401,9 @@ func TestASnapshotStartsSubscribersAgainAndBringsItsLeases(t *testing.T) {
 	e[2].Stop()
 	e.Roles()
 	require.NoError(t, e[0].Host().Revoke(t.Context(), ended))
+	for i := range 3 { // only whole segments of the log are dropped
+		put(t, e[0].Host().Tree(anyone), fmt.Sprint("/filler", i), strings.Repeat("x", 900_000))
+	}
 	var last host.LeaseID
 	for i := range 3 { // each clean stop takes a snapshot, and drops the log before the previous one
 		e.Roles()

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"path"
 	"strconv"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -186,8 +188,8 @@ func setDocument(c *call) error {
 	switch {
 	case err != nil:
 		return err
-	case config.FormatOf(name) == "":
-		return usagef("%q must end in .yml, .yaml, .properties or .json", name)
+	case config.FormatOf(name) == "" || path.Ext(name) != strings.ToLower(path.Ext(name)): // no application would read it
+		return usagef("%q must end in .yml, .yaml, .properties or .json, in lower case", name)
 	case c.Bool("new") && c.IsSet("version"):
 		return usagef("give --new or --version, not both")
 	case c.IsSet("acl") && !c.Bool("new"):

@@ -24,6 +24,7 @@ func configVersions(t *testing.T, s *Shell) {
 	s.Fails(Conflict, "exists already", "config", "set", "cart.yml", "port: 82", "--new")
 	s.Fails(Failure, "cart.yml: line 2, column 8", "config", "set", "cart.yml", "a: 1\nport: a: b")
 	s.Fails(Usage, "must end in", "config", "set", "cart", "port: 82")
+	s.Fails(Usage, "lower case", "config", "set", "cart.YML", "port: 82")
 	s.Fails(Usage, "slash", "config", "set", "../cart.yml", "port: 82")
 	s.Fails(Usage, "is not a version", "config", "rollback", "cart.yml", "last")
 	s.Fails(NotFound, "not in the history", "config", "rollback", "cart.yml", "7")
