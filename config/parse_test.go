@@ -17,7 +17,7 @@ import (
 // layers merges documents given as name, text, name, text, weakest first.
 func layers(profiles []string, documents ...string) (*Values, error) {
 	var nodes []node
-	for i := 0; i < len(documents); i += 2 {
+	for i := 0; i+1 < len(documents); i += 2 {
 		nodes = append(nodes, node{path: documents[i], layer: i, exists: true, data: []byte(documents[i+1])})
 	}
 	return merge(nodes, profiles)

@@ -81,7 +81,7 @@ type liveState[T any] struct {
 // a version is rejected, it is called with the last good value and the reason, and
 // again with no error once that is mended.
 func Watch[T any](ctx context.Context, tree client.Tree, source Source, onChange func(T, error)) (*Live[T], error) {
-	life, stop := context.WithCancel(context.WithoutCancel(ctx))
+	life, stop := context.WithCancel(context.WithoutCancel(ctx)) //nolint:gosec // Close calls stop.
 	l, first := &Live[T]{stop: stop, done: make(chan struct{})}, make(chan error, 1)
 	go func() {
 		defer close(l.done)

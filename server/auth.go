@@ -91,7 +91,7 @@ func (c *conn) prove(id znode.Identity) error {
 }
 
 func (c *conn) addIdentity(id znode.Identity) {
-	c.standing.add(&c.srv.cfg, id)
+	c.add(&c.srv.cfg, id)
 	c.updateSender()
 }
 

@@ -73,12 +73,11 @@ func (h *faceHost) Self() host.Member {
 	m := host.Member{
 		ID: h.cfg.ID, ClientAddr: h.Addr(), Self: true, Reachable: true, Role: status.Role.String(), Stale: h.Stale(),
 		Version: version.String(), Uptime: h.now(), Zxid: n.zxid,
-		Nodes: n.nodes - 1, Ephemerals: n.ephemerals, Bytes: n.bytes, Connections: len(n.conns), Watches: n.watches,
+		Nodes: n.nodes - 1, Ephemerals: n.ephemerals, Bytes: n.bytes, Sessions: n.sessions, Leases: h.leases.len(),
+		Connections: len(n.conns), Watches: n.watches,
 		Requests: n.traffic.received, Outstanding: n.outstanding,
 		LatencySum: n.traffic.total, LatencyMax: n.traffic.most, LatencyCount: n.traffic.samples,
 	}
-	m.Leases = h.leases.len()
-	m.Sessions = max(n.sessions-m.Leases, 0)
 	if h.replica.Alone() {
 		m.Role = "standalone"
 	}

@@ -32,7 +32,7 @@ func (s *Server) census() census {
 	tree := s.state.Tree()
 	n.zxid, n.bytes, n.ephemerals = s.state.Zxid(), tree.Bytes(), tree.NumEphemerals()
 	n.nodes = tree.Len() + 1 // ZooKeeper counts the root twice
-	n.sessions, n.watches = s.state.Sessions().Len(), s.watches.Len()
+	n.sessions, n.watches = s.state.Sessions().Len()-s.faces.leases.len(), s.watches.Len()
 	return n
 }
 

@@ -19,7 +19,7 @@ func nextHTTPURL(p *clitest.Process) string {
 
 func requireReady(t *testing.T, url string) {
 	t.Helper()
-	reply, err := http.Get(url + "/readyz") //nolint:gosec // The server is the test's own.
+	reply, err := http.Get(url + "/readyz")
 	require.NoError(t, err)
 	require.NoError(t, reply.Body.Close())
 	require.Equal(t, http.StatusOK, reply.StatusCode)

@@ -26,7 +26,7 @@ import (
 func newSite(h host.Host) *web.Site {
 	site := web.New(h, "Registry.Example:8761")
 	site.Mount(func() http.Handler {
-		return web.HandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
+		return web.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) error {
 			caller, err := site.Caller(r, r.URL.Query().Get("token"))
 			if err != nil || r.Method == http.MethodGet {
 				return err
