@@ -24,7 +24,8 @@ var keywords = map[string]string{
 // Subject returns a certificate's id in the x509 scheme, which is empty if it has
 // no subject. ACLs are compared as text, so this must be what Java's
 // X500Principal.getName gives ZooKeeper. Go's own form reorders the parts, knows
-// other keywords and escapes other characters.
+// other keywords and escapes other characters. Unlike Java 17 we decode a BMPString
+// and a T61String: taken for UTF-8, one holder's name could pass for another's.
 func Subject(cert *x509.Certificate) string {
 	var name []attributeSET
 	if _, err := asn1.Unmarshal(cert.RawSubject, &name); err != nil {
