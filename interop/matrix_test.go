@@ -22,6 +22,7 @@ var protocols = []struct {
 	{"Curator", openCurator},
 	{"Go", openGoAPI},
 	{"Eureka", openEureka},
+	{"Consul", openConsul},
 	{"DNS", openDNS},
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/face/consul/kv"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/host/hosttest"
@@ -95,6 +96,24 @@ func TestConfigKeysAreSharedWithZooKeeperClients(t *testing.T) {
 	require.Equal(t, http.StatusNotFound, deleted().status)
 	a.create("/config/cart/db/url", "four")
 	require.Zero(t, a.pair("config/cart/db/url").Flags)
+}
+
+func TestADocumentWakesItsWatcherAndHidesItsHistory(t *testing.T) {
+	t.Parallel()
+	a := start(t)
+	documents := config.NewStore(a.tree, config.Options{})
+	for _, text := range []string{"a=1", "a=2", ""} {
+		changed := a.blocked("kv/config/cart.properties?raw")
+		_, err := documents.Set(t.Context(), "cart.properties", []byte(text), znode.AnyVersion)
+		require.NoError(t, err)
+		got := changed()
+		require.Equal(t, []any{http.StatusOK, text}, []any{got.status, got.body})
+		require.JSONEq(t, `["config/cart.properties"]`, a.ok("GET kv/?keys", ""))
+	}
+	earlier := a.children("/config/cart.properties")[0]
+	a.refuses(http.StatusNotFound, "", "GET kv/config/cart.properties/"+earlier, "")
+	a.ok("DELETE kv/config/cart.properties", "")
+	require.Empty(t, a.children("/config"))
 }
 
 func TestOnlyAChangeMovesTheIndexOfAConfigFolder(t *testing.T) {

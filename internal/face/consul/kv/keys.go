@@ -3,10 +3,12 @@ package kv
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/config"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
@@ -15,7 +17,7 @@ import (
 // one. Every other key is under ownRoot, with each part escaped.
 const (
 	sharedPrefix = "config/"
-	sharedRoot   = "/config"
+	sharedRoot   = config.DefaultRoot
 	ownRoot      = "/consul/kv"
 	// oddRoot has the keys in sharedPrefix that are no node's name, such as a folder's.
 	oddRoot = ownRoot + sharedRoot
@@ -38,8 +40,13 @@ func checkKey(key string) error {
 
 func isShared(path string) bool { return strings.HasPrefix(path, sharedRoot+"/") }
 
+// canShare reports whether a node may have this path, and is no document's history.
+func canShare(path string) bool {
+	return znode.ValidPath(path) && !slices.ContainsFunc(strings.Split(path, "/"), config.IsHistory)
+}
+
 func pathOf(key string) string {
-	if path := "/" + key; isShared(path) && znode.ValidPath(path) {
+	if path := "/" + key; isShared(path) && canShare(path) {
 		return path
 	}
 	return escapedPath(key)
@@ -82,7 +89,7 @@ func folders(prefix string) []string {
 	if strings.HasPrefix(sharedPrefix, prefix) {
 		return append(paths, sharedRoot)
 	}
-	if strings.HasPrefix(prefix, sharedPrefix) && znode.ValidPath("/"+prefix[:slash]) {
+	if strings.HasPrefix(prefix, sharedPrefix) && canShare("/"+prefix[:slash]) {
 		return append(paths, "/"+prefix[:slash])
 	}
 	return paths

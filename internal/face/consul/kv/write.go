@@ -155,7 +155,7 @@ func (s *Store) DeleteTree(ctx context.Context, caller *host.Caller, prefix stri
 	return err
 }
 
-// remove deletes a key, if it exists. A node that other keys are under stays, empty.
+// remove deletes a key and its history, if it exists. A node that other keys are under stays, empty.
 func (t *txn) remove(s *slot) {
 	if !s.exists {
 		return
@@ -164,7 +164,11 @@ func (t *txn) remove(s *slot) {
 	if t.removeState(notePath(s.key)); s.Session != "" {
 		t.removeState(holdPath(s.Session, s.key))
 	}
-	if s.node.Stat.NumChildren > t.removed[s.node.Path] || s.node.Path == oddRoot {
+	earlier := history(t, &s.node)
+	for _, name := range earlier {
+		t.add(client.DeleteOp(znode.Join(s.node.Path, name), znode.AnyVersion))
+	}
+	if s.node.Stat.NumChildren > t.removed[s.node.Path]+int32(len(earlier)) || s.node.Path == oddRoot {
 		t.add(client.SetOp(s.node.Path, []byte{}, s.node.Stat.Version))
 		return
 	}
