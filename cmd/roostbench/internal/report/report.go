@@ -48,6 +48,7 @@ const (
 	PerSecond Unit = "per second"
 	Seconds   Unit = "seconds"
 	Bytes     Unit = "bytes"
+	Cores     Unit = "cores"
 )
 
 // Series is one side's samples.
@@ -137,6 +138,8 @@ func (u Unit) Format(value float64) string {
 	switch u {
 	case Seconds:
 		first, suffixes = 1e-6, []string{" µs", " ms", " s"}
+	case Cores:
+		suffixes = []string{" cores"}
 	case Bytes:
 		suffixes = []string{" B", " KB", " MB", " GB"}
 	}
