@@ -58,6 +58,7 @@ type conn struct {
 	session  *tracked // nil until the handshake succeeds; the reader needs no lock after that
 	outcome  state.Outcome
 	readOnly bool // the session exists only on this connection
+	settles  bool // the client would settle for read-only mode
 	leaving  bool // it has asked to close its session
 	parked   parkedReads
 	out      outbox

@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -141,16 +142,21 @@ func TestWithoutAQuorumOnlyReadOnlyClientsAreServed(t *testing.T) {
 	e.roles()
 	brief := e.open(0, wire.ConnectRequest{})
 	brief.must(create("/n"), ephemeral("/e"))
+	hello := patient
+	hello.HasReadOnly, hello.ReadOnly = true, true
+	willing := e.open(0, hello)
 	require.NoError(t, e.servers[1].Close())
 	require.NoError(t, e.servers[2].Close())
+	willing.Patience = patientSession / 2 // it is not left waiting for most of its timeout
+	_, err := willing.Receive()
+	require.Error(t, err)
+	require.NotErrorIs(t, err, os.ErrDeadlineExceeded)
 	expectClosed(t, brief)
 
 	addr := e.servers[0].Addr()
 	require.Equal(t, "ro", sayWord(t, addr, "isro"))
-	_, err := rawzk.Dial(addr, patientSession)
+	_, err = rawzk.Dial(addr, patientSession)
 	require.Error(t, err)
-	hello := patient
-	hello.HasReadOnly, hello.ReadOnly = true, true
 	reader := e.open(0, hello)
 	require.True(t, reader.Session.ReadOnly)
 	reader.must(get("/n"))

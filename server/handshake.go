@@ -46,6 +46,9 @@ func (c *conn) handshake(frame []byte) error {
 	if boot == nil || s.leaseAge(s.now()) > quorumLost {
 		return c.connectReadOnly(&req, want)
 	}
+	c.mu.Lock()
+	c.settles = req.ReadOnly && cfg.ReadOnly
+	c.mu.Unlock()
 	c.boot = *boot
 	for {
 		connect := state.Connect{Ticket: c.ticket, LastZxid: req.LastZxid, Resume: req.Session != 0, Session: want}

@@ -107,6 +107,8 @@ func (c *conn) review(now, age, gap time.Duration, quorum bool) bool {
 		if quorum || now-c.session.lastHeard() > c.session.Timeout {
 			c.abortLocked(nil)
 		}
+	case c.settles && age > quorumLost:
+		c.abortLocked(nil) // it would rather reconnect and read than wait
 	case gap > c.session.Timeout*2/3:
 		c.abortLocked(errors.New("this member has lost contact with the majority"))
 	}
