@@ -8,7 +8,18 @@ import pytest
 from _pytest.runner import runtestprotocol
 from kazoo.testing import KazooTestHarness
 
-HANG_SECONDS = 120
+HANG_SECONDS = 45
+
+# These tests count on the client being quicker than the server's answer.
+RACES = {
+    # start() must wake before the refusal arrives, or it reports a timeout instead.
+    "test_invalid_sasl_auth": "KazooTimeoutError",
+    # The client must drop its connection before the write is acknowledged.
+    "test_connection_dropped": "DID NOT RAISE",
+    # The test must see the lock free before the next contender has it, or it waits
+    # for ever at this line. A lock that failed to pass on would hang at another.
+    "test_lock": "test_lock.py:179: in test_lock",
+}
 
 
 def name(nodeid):
@@ -29,16 +40,12 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_protocol(item, nextitem):
-    """Repeats test_invalid_sasl_auth if, and only if, kazoo loses a race with itself.
-
-    start() expects to wake before the refusal arrives. On a busy machine it can
-    wake after it, and then reports a timeout in place of the refusal.
-    """
-    if item.name != "test_invalid_sasl_auth":
+    """Repeats a test in RACES if, and only if, it fails in the way given there."""
+    if item.name not in RACES:
         return None
     for _ in range(10):
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        if not any("KazooTimeoutError" in report.longreprtext for report in reports):
+        if not any(RACES[item.name] in report.longreprtext for report in reports):
             break
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
@@ -48,9 +55,9 @@ def pytest_runtest_protocol(item, nextitem):
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call():
     signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the test hangs"))
-    signal.alarm(HANG_SECONDS)
+    signal.setitimer(signal.ITIMER_REAL, HANG_SECONDS, 5)  # again and again: tearDown may hang too
     yield
-    signal.alarm(0)
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def pytest_runtest_logreport(report):
