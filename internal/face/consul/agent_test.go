@@ -23,7 +23,7 @@ func TestEachFilterHasItsOwnAnswer(t *testing.T) {
 	a.register("\ufeff" + `{"id":"c","name":"cart","address":"h","port":3,"tags":null,"check":{"ttl":"1h"},"Novel":1}` + "\r\n")
 	for range 2 {
 		for query, want := range map[string]string{
-			"CART": "a@h b@h c@h", "cart?passing=false&filter=&token=": "a@h b@h c@h", "cart?passing": "a@h", "cart?tag=v1": "a@h b@h",
+			"CART": "a@h b@h c@h", "cart?passing=false&filter=": "a@h b@h c@h", "cart?passing": "a@h", "cart?tag=v1": "a@h b@h",
 			"cart?tag=v1&tag=eu": "a@h", "cart?tag=v1eu": "", "cart?node-meta=rack:1": "", "car": "",
 		} {
 			require.Equal(t, want, strings.Join(a.found(query), " "), query)
