@@ -100,12 +100,12 @@ func TestABadNewFileKeepsTheOldOneAndIsLoggedOnce(t *testing.T) {
 func TestSubjectsAreSpelledAsJavaSpellsThem(t *testing.T) {
 	cn, o, dc := asn1.ObjectIdentifier{2, 5, 4, 3}, asn1.ObjectIdentifier{2, 5, 4, 10}, asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}
 	for want, name := range map[string]pkix.RDNSequence{
-		"":                         {},
-		"O=b,CN=a":                 {{{Type: cn, Value: "a"}}, {{Type: o, Value: "b"}}},
-		"CN=a+O=b,DC=org":          {{{Type: dc, Value: "org"}}, {{Type: cn, Value: "a"}, {Type: o, Value: "b"}}},
-		`CN=a\,O\=b`:               {{{Type: cn, Value: "a,O=b"}}},
-		`CN=\ \ \#é \00\"\\\;\ \ `: {{{Type: cn, Value: "  #é \x00\"\\;  "}}},
-		"2.5.4.5=#130137":          {{{Type: asn1.ObjectIdentifier{2, 5, 4, 5}, Value: "7"}}},
+		"":                             {},
+		"O=b,CN=a":                     {{{Type: cn, Value: "a"}}, {{Type: o, Value: "b"}}},
+		"CN=a+O=b,DC=org":              {{{Type: dc, Value: "org"}}, {{Type: cn, Value: "a"}, {Type: o, Value: "b"}}},
+		`CN=a\,O\=b`:                   {{{Type: cn, Value: "a,O=b"}}},
+		`CN=\ \ \#é \00\"\\\;\ \ ,O=b`: {{{Type: o, Value: "b"}}, {{Type: cn, Value: "  #é \x00\"\\;  "}}},
+		"2.5.4.5=#130137":              {{{Type: asn1.ObjectIdentifier{2, 5, 4, 5}, Value: "7"}}},
 	} {
 		raw, err := asn1.Marshal(name)
 		require.NoError(t, err)
