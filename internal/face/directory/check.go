@@ -177,23 +177,43 @@ func (d *Directory) arm(ctx context.Context, e *Entry, checks, had []Check) (_ [
 // wind gives a TTL check its full time again. A lease that it leaves behind is
 // not revoked, since anyone who may write the record could name another's there.
 func (d *Directory) wind(ctx context.Context, e *Entry, c *Check) (err error) {
+	if err = d.renewCheck(ctx, e, c); errors.Is(err, host.ErrNoLease) {
+		c.Lease, _, err = d.host.Grant(ctx, host.System(), host.Terms{Class: e.Origin, TTL: c.Interval.Truncate(time.Millisecond)})
+	}
+	return err
+}
+
+// renewCheck fails with host.ErrNoLease if the check needs a new lease.
+func (d *Directory) renewCheck(ctx context.Context, e *Entry, c *Check) error {
 	if !e.Permanent || c.Status == Critical {
 		return nil
 	}
-	if lease, ok := d.host.Lease(c.Lease); ok && lease.TTL == c.Interval.Truncate(time.Millisecond) {
-		if err := d.host.Renew(ctx, c.Lease); !errors.Is(err, host.ErrNoLease) {
-			return err
-		}
+	if lease, ok := d.host.Lease(c.Lease); !ok || lease.TTL != c.Interval.Truncate(time.Millisecond) {
+		return host.ErrNoLease
 	}
-	c.Lease, _, err = d.host.Grant(ctx, host.System(), host.Terms{Class: e.Origin, TTL: c.Interval.Truncate(time.Millisecond)})
-	return err
+	return d.host.Renew(ctx, c.Lease)
+}
+
+// current reports whether e is still the latest version of its node.
+func (d *Directory) current(ctx context.Context, e *Entry) bool {
+	if d.host.Sync(ctx) != nil {
+		return false
+	}
+	_, stat, err := d.host.Tree(host.System()).Exists(ctx, e.Path)
+	return err == nil && stat == e.Stat
 }
 
 // Report is the heartbeat of a TTL check, through the face that registered it. It
 // writes neither the tree nor the log unless the status changes.
 func (c Catalog) Report(ctx context.Context, caller *host.Caller, origin host.Class, e *Entry, id string, status CheckStatus, output string) error {
-	if err := cmp.Or(owned(e, origin), status.check()); err != nil {
+	if err := cmp.Or(owned(e, origin), status.check(), mayWrite(caller, e)); err != nil {
 		return err
+	}
+	// Most heartbeats bring no news, and need not decode the record.
+	if check := findCheck(e.Checks, id); check != nil && check.Kind == TTL && check.Status == status && c.d.current(ctx, e) {
+		if err := c.d.renewCheck(ctx, e, check); !errors.Is(err, host.ErrNoLease) {
+			return err
+		}
 	}
 	return c.d.modify(ctx, caller, e, func(now *Entry) error {
 		check := findCheck(now.Checks, id)

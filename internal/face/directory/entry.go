@@ -43,7 +43,9 @@ type Provenance struct {
 	From   netip.Addr `json:"from,omitzero"`
 	Alias  string     `json:"alias,omitempty"`  // the id that its client gave, if another had that
 	Shared bool       `json:"shared,omitempty"` // its lease may own other nodes
-	Checks []Check    `json:"checks,omitempty"`
+	// Revision is its client's own version of it, if the protocol has one.
+	Revision int64   `json:"revision,omitempty"`
+	Checks   []Check `json:"checks,omitempty"`
 }
 
 func decodeEntry(node *host.Node) (*Entry, error) {

@@ -24,6 +24,7 @@ type Registration struct {
 	// is 0, so use SetMetadata. Its Permanent is ignored.
 	Instance registry.Instance
 	Tags     []string
+	Revision int64
 	// Checks, if there are any, decide the instance's Health. One that the instance
 	// already has keeps its status.
 	Checks []Check
@@ -93,7 +94,7 @@ func (c Catalog) place(caller *host.Caller, r *Registration) (e, old *Entry, err
 	at := func(id string) (e, old *Entry, err error) {
 		e = &Entry{Instance: r.Instance.Clone(), Name: r.Instance.Service, Tags: r.Tags}
 		e.Service, e.ID = registry.NodeName(e.Name), id
-		e.Provenance = Provenance{Origin: r.Origin, From: caller.Addr, Shared: r.Lease != 0}
+		e.Provenance = Provenance{Origin: r.Origin, From: caller.Addr, Shared: r.Lease != 0, Revision: r.Revision}
 		if id != r.Instance.ID {
 			e.Alias = r.Instance.ID
 		}

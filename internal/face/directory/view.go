@@ -3,6 +3,7 @@ package directory
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -13,7 +14,8 @@ const (
 	// maxViews bounds the different sights of one service that are kept for callers
 	// with different rights. Past it, a view is built for each request.
 	maxViews = 8
-	// maxMemos bounds what Remember keeps on one value, as requests choose the keys.
+	// maxMemos bounds what Remember keeps on one value for each type of key, as
+	// requests choose some keys, and must not crowd out the others.
 	maxMemos = 32
 )
 
@@ -47,6 +49,7 @@ type Listing struct {
 type Memo struct {
 	mu     sync.Mutex
 	values map[any]any
+	kept   map[reflect.Type]int
 }
 
 // Remember returns what build gave for key, and calls it only once however many
@@ -56,10 +59,11 @@ func Remember[K comparable, V any](m *Memo, key K, build func() V) V {
 	get, ok := m.values[key].(func() V)
 	if !ok {
 		if m.values == nil {
-			m.values = map[any]any{}
+			m.values, m.kept = map[any]any{}, map[reflect.Type]int{}
 		}
-		if get = sync.OnceValue(build); len(m.values) < maxMemos {
+		if get = sync.OnceValue(build); m.kept[reflect.TypeFor[K]()] < maxMemos {
 			m.values[key] = get
+			m.kept[reflect.TypeFor[K]()]++
 		}
 	}
 	m.mu.Unlock()

@@ -54,12 +54,12 @@ func newDocument(parts ...*fragment) *document {
 		d.size += len(part.plain)
 	}
 	d.gzipped = sync.OnceValue(func() []byte {
-		out, sum := []byte(gzipHeader), uint32(0)
+		pieces, sum := [][]byte{[]byte(gzipHeader)}, uint32(0)
 		for _, part := range parts {
-			out, sum = append(out, part.deflated()...), crc32.Update(sum, crc32.IEEETable, part.plain)
+			pieces, sum = append(pieces, part.deflated()), crc32.Update(sum, crc32.IEEETable, part.plain)
 		}
-		out = binary.LittleEndian.AppendUint32(append(out, finalBlock...), sum)
-		return binary.LittleEndian.AppendUint32(out, uint32(d.size))
+		trailer := binary.LittleEndian.AppendUint32([]byte(finalBlock), sum)
+		return bytes.Join(append(pieces, binary.LittleEndian.AppendUint32(trailer, uint32(d.size))), nil)
 	})
 	return d
 }

@@ -99,8 +99,10 @@ func (c *call) register() error {
 	held, err := c.locate(r.Instance.ID, anyEntry)
 	if err == nil {
 		r.Instance.Service = held.Name // or a change of case would list it twice
-		if x.Dirty != 0 && x.Dirty < extraOf(held.Instance).Dirty {
-			return c.noContent(c.catalog.Renew(c.Context(), c.caller, host.Eureka, held))
+		if r.Revision != 0 && r.Revision < held.Revision {
+			if err := c.catalog.Renew(c.Context(), c.caller, host.Eureka, held); !errors.Is(err, registry.ErrNotFound) {
+				return c.noContent(err)
+			}
 		}
 	} else if !errors.Is(err, registry.ErrNotFound) {
 		return err
@@ -130,11 +132,7 @@ func (c *call) renew() error {
 		return badRequest(f.faults[0])
 	}
 	e, err := c.locate(c.PathValue("id"), func(e *directory.Entry) bool {
-		x := directory.Extension[struct {
-			Dirty int64 `json:"dirty"`
-			standing
-		}](e.Instance, extension)
-		return e.Origin == host.Eureka && (x.Dirty == 0 || dirty <= x.Dirty) && x.status(e.Instance) != unknown
+		return e.Origin == host.Eureka && (e.Revision == 0 || dirty <= e.Revision) && statusOf(e.Instance) != unknown
 	})
 	if err != nil {
 		return err

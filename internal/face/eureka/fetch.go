@@ -38,11 +38,7 @@ type counts map[registry.Status]int
 func count(entries []*directory.Entry) counts {
 	c := counts{}
 	for _, e := range entries {
-		var s standing
-		if e.Health != registry.Up { // else it makes no difference
-			s = extraOf(e.Instance).standing
-		}
-		c[s.status(e.Instance)]++
+		c[statusOf(e.Instance)]++
 	}
 	return c
 }

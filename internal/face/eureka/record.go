@@ -47,7 +47,6 @@ type extra struct {
 	Amazon       metadata `json:"amazon,omitempty"`
 	Interval     int32    `json:"interval,omitempty"`
 	Duration     int32    `json:"duration,omitempty"`
-	Dirty        int64    `json:"dirty,omitempty"` // the client's version of its record; 0 if it gave none
 	standing
 }
 
@@ -150,7 +149,7 @@ func (sent *instance) registration(app string) (r directory.Registration, x extr
 	x.Interval = int32(f.whole("leaseInfo.renewalIntervalInSecs", sent.Lease.Interval, longest))
 	x.Duration = int32(f.whole("leaseInfo.durationInSecs", sent.Lease.Duration, longest))
 	x.Country = int32(f.whole("countryId", sent.CountryID, math.MaxInt32))
-	x.Dirty = f.whole("lastDirtyTimestamp", number(sent.LastDirty), math.MaxInt64)
+	r.Revision = f.whole("lastDirtyTimestamp", number(sent.LastDirty), math.MaxInt64)
 	r.Origin = host.Eureka
 	r.TTL = time.Duration(cmp.Or(x.Duration, defaultDuration)) * time.Second
 	r.Interval = time.Duration(cmp.Or(x.Interval, defaultInterval)) * time.Second
@@ -188,7 +187,7 @@ func describe(e *directory.Entry) *instance {
 			Registered: numberOf(registered), Renewed: numberOf(e.Stat.Mtime), Evicted: "0", Up: numberOf(registered),
 		},
 		Metadata: directory.Metadata(e.Instance), labels: x.labels, Coordinating: "false",
-		LastUpdated: text(numberOf(e.Stat.Mtime)), LastDirty: text(numberOf(cmp.Or(x.Dirty, e.Stat.Mtime))), Action: added,
+		LastUpdated: text(numberOf(e.Stat.Mtime)), LastDirty: text(numberOf(cmp.Or(e.Revision, e.Stat.Mtime))), Action: added,
 	}
 	out.VIP, out.SecureVIP = x.vips(e)
 	delete(out.Metadata, classKey)

@@ -36,6 +36,15 @@ func (s *standing) status(in *registry.Instance) registry.Status {
 	return status
 }
 
+// statusOf decodes the instance's standing only if that can make a difference.
+func statusOf(in *registry.Instance) registry.Status {
+	if in.Health == registry.Up {
+		return in.Status()
+	}
+	s := extraOf(in).standing
+	return s.status(in)
+}
+
 // override returns the override in force, if any.
 func (s *standing) override(in *registry.Instance) registry.Status {
 	if in.Drained && !s.SelfDrained {
