@@ -2,7 +2,9 @@ package main
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"slices"
@@ -19,8 +21,9 @@ import (
 
 // mountFaces starts everything that the server speaks beside ZooKeeper's protocol.
 // It all ends with the host's context.
-func mountFaces(_ *call, site *web.Site, settings zoocfg.Registry) error {
+func mountFaces(_ *call, srv *server.Server, site *web.Site, settings zoocfg.Registry) error {
 	dir := directory.New(site.Host, directory.Options{NoPayload: settings.NullPayload, CheckNetworks: settings.CheckNetworks})
+	monitor.Mount(site, func(w io.Writer) error { return errors.Join(srv.WriteMetrics(w), dir.WriteMetrics(w)) })
 	eureka.Mount(site, dir)
 	consul.Mount(site, dir)
 	if settings.DNS != "" {
@@ -37,8 +40,7 @@ func mountFaces(_ *call, site *web.Site, settings zoocfg.Registry) error {
 func serveFaces(c *call, srv *server.Server, settings zoocfg.HTTP, registry zoocfg.Registry) (stop func(), _ error) {
 	h := srv.Host()
 	site := web.New(h, settings.HostNames...)
-	monitor.Mount(site, srv.WriteMetrics)
-	if err := mountFaces(c, site, registry); err != nil {
+	if err := mountFaces(c, srv, site, registry); err != nil {
 		return nil, err
 	}
 	var listeners []net.Listener

@@ -11,12 +11,14 @@ package directory
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
 
 	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/internal/metrics"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
@@ -117,4 +119,15 @@ type Stats struct {
 func (d *Directory) Stats() Stats {
 	a, b := d.services.stats(), d.groups.stats()
 	return Stats{a.Instances + b.Instances, a.Unreadable + b.Unreadable, a.Probes + b.Probes}
+}
+
+// WriteMetrics writes Stats in Prometheus's text format.
+func (d *Directory) WriteMetrics(w io.Writer) error {
+	var p metrics.Page
+	stats := d.Stats()
+	p.Gauge("roost_registry_instances", "Instances in this server's cache of the registry.").Int(int64(stats.Instances))
+	p.Gauge("roost_registry_unreadable", "Nodes that are skipped because they hold no instance.").Int(int64(stats.Unreadable))
+	p.Gauge("roost_registry_probes", "HTTP and TCP checks of the cached instances.").Int(int64(stats.Probes))
+	_, err := p.WriteTo(w)
+	return err
 }

@@ -128,7 +128,10 @@ func TestNamesMergeOnlyForThoseWhoAsk(t *testing.T) {
 	l, err := r.List(t.Context(), r.anon)
 	require.NoError(t, err)
 	require.Equal(t, []int{2, 1}, []int{len(l.Services), len(l.Merged)})
-	require.Equal(t, Stats{Instances: 2, Unreadable: 1}, r.d.Stats())
+	var page strings.Builder
+	require.NoError(t, r.d.WriteMetrics(&page))
+	require.Contains(t, page.String(), "\nroost_registry_instances 2\n")
+	require.Contains(t, page.String(), "\nroost_registry_unreadable 1\n")
 }
 
 func TestACallerSeesOnlyWhatItMayRead(t *testing.T) {

@@ -148,13 +148,18 @@ func TestAProbeFollowsNoRedirectAndRepeatsNothingThatItRead(t *testing.T) {
 func TestAZooKeeperClientCanNeitherReadNorForgeAProbe(t *testing.T) {
 	r, n := probingRig(t)
 	ctx, zk := t.Context(), r.Client()
-	_, err := zk.Create(ctx, keyPath, make([]byte, 32), client.CreateOptions{})
+	_, err := zk.Create(ctx, keyPath, nil, client.CreateOptions{ACL: newKeyACL()})
 	require.ErrorIs(t, err, znode.ErrNoAuth)
 	check := httpCheck("http://10.0.0.5/?token=hush")
 	check.Status = Passing
 	n.answer.Store(new("HTTP/1.1 200 OK\r\n\r\n"))
 	e := r.add(r.anon, cart("z", check))
-	_, _, err = zk.Get(ctx, keyPath)
+	_, _, err = zk.Children(ctx, keyPath)
+	require.NoError(t, err, "walking the tree still works")
+	acl, _, err := zk.ACL(ctx, keyPath)
+	require.NoError(t, err)
+	require.Equal(t, keyUser+"x", acl[1].ID)
+	_, err = zk.SetACL(ctx, keyPath, newKeyACL(), znode.AnyVersion)
 	require.ErrorIs(t, err, znode.ErrNoAuth)
 	require.ErrorIs(t, zk.Delete(ctx, keyPath, znode.AnyVersion), znode.ErrNoAuth)
 

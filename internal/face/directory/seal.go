@@ -6,10 +6,12 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/host"
@@ -20,8 +22,22 @@ import (
 // write. Left plain, its headers would give secrets away, and a forged source
 // address would send the leader anywhere. So it is encrypted, and bound to its node.
 
-// keyPath holds the key. No client but the super user can make a node there.
-const keyPath = "/zookeeper/config/checks-key"
+// keyPath holds the key. No client but the super user can make a node there. An
+// unreadable node would fail every walk of the tree, so the node is readable and
+// empty, and the key is the password hash in its ACL, which only the super user is shown.
+const (
+	keyPath = "/zookeeper/config/checks-key"
+	keyUser = "key:"
+)
+
+func newKeyACL() []znode.ACL {
+	key := make([]byte, 32)
+	rand.Read(key)
+	return []znode.ACL{
+		{Perms: znode.PermRead, Scheme: znode.SchemeWorld, ID: "anyone"},
+		{Scheme: znode.SchemeDigest, ID: keyUser + hex.EncodeToString(key)},
+	}
+}
 
 // errand is what a seal holds.
 type errand struct {
@@ -39,10 +55,11 @@ func (d *Directory) loadSealer() (*sealer, error) {
 	if s := d.sealer.Load(); s != nil {
 		return s, nil
 	}
-	key, _, err := d.host.Tree(host.System()).Get(d.host.Context(), keyPath)
+	acl, _, err := d.host.Tree(host.System()).ACL(d.host.Context(), keyPath)
 	if err != nil {
 		return nil, err
 	}
+	key, _ := hex.DecodeString(strings.TrimPrefix(acl[len(acl)-1].ID, keyUser)) // a damaged one has the wrong size
 	block, err := aes.NewCipher(key)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", keyPath, err)
@@ -58,9 +75,7 @@ func (d *Directory) loadSealer() (*sealer, error) {
 func (d *Directory) seal(ctx context.Context, path string, job errand, old []byte) ([]byte, error) {
 	s, err := d.loadSealer()
 	if errors.Is(err, znode.ErrNoNode) {
-		key, nobody := make([]byte, 32), []znode.ACL{{Scheme: znode.SchemeWorld, ID: "anyone"}}
-		rand.Read(key)
-		_, err = d.host.Tree(host.System()).Create(ctx, keyPath, key, client.CreateOptions{ACL: nobody})
+		_, err = d.host.Tree(host.System()).Create(ctx, keyPath, []byte{}, client.CreateOptions{ACL: newKeyACL()})
 		if err == nil || errors.Is(err, znode.ErrNodeExists) {
 			s, err = d.loadSealer()
 		}
