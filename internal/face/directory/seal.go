@@ -87,7 +87,7 @@ func (d *Directory) seal(ctx context.Context, path string, job errand, old []byt
 	if held, err := s.Open(nil, nil, old, []byte(path)); err == nil && bytes.Equal(held, plain) {
 		return old, nil
 	}
-	return s.Seal(nil, nil, plain, []byte(path)), nil //nolint:gosec // This AEAD makes its own nonces.
+	return s.Seal(nil, nil, plain, []byte(path)), nil
 }
 
 func (d *Directory) unseal(path string, sealed []byte) (job errand, _ error) {
