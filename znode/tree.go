@@ -1,6 +1,7 @@
 package znode
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -179,9 +180,21 @@ func preorder(pages []*page, top Ref) iter.Seq[Ref] {
 	}
 }
 
-// Ephemerals returns the nodes that a session owns, in no particular order.
+// Ephemerals returns the nodes that a session owns, oldest first. Equal trees
+// give the same order, though their references may differ.
 func (t *Tree) Ephemerals(session int64) []Ref {
-	return slices.Sorted(maps.Keys(t.ephemerals[session]))
+	return slices.SortedFunc(maps.Keys(t.ephemerals[session]), func(a, b Ref) int {
+		if order := cmp.Compare(t.node(a).czxid, t.node(b).czxid); order != 0 {
+			return order
+		}
+		// One multi made both. Only the root has an empty name, so this ends there at the latest.
+		for ; a != b; a, b = t.Parent(a), t.Parent(b) {
+			if order := strings.Compare(t.Name(a), t.Name(b)); order != 0 {
+				return order
+			}
+		}
+		return 0
+	})
 }
 
 // Reapable yields the containers and TTL nodes, in no particular order.

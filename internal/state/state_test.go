@@ -10,6 +10,7 @@ import (
 
 	"github.com/roost/roost/internal/rawzk"
 	"github.com/roost/roost/internal/state"
+	"github.com/roost/roost/internal/wire"
 	"github.com/roost/roost/session"
 	"github.com/roost/roost/znode"
 )
@@ -142,4 +143,25 @@ func BenchmarkApplySetData(b *testing.B) {
 			b.Fatal(err)
 		}
 	}
+}
+
+// A quota's limits node can be ephemeral, and then the order of removal decides
+// whether the session's other nodes are taken off its stats.
+func TestASessionEndsAlikeOnAMemberThatLoadedASnapshot(t *testing.T) {
+	m := newMachine(t)
+	from := m.open(1)
+	for _, path := range []string{"/p", "/zookeeper/quota/p", "/zookeeper/quota/p/zookeeper_stats"} {
+		m.must(from, rawzk.Create(path, nil, znode.Persistent))
+	}
+	m.must(from, rawzk.Create("/p/a", nil, znode.Ephemeral), rawzk.Multi(wire.OpMulti,
+		rawzk.Create("/p/b", nil, znode.Ephemeral), rawzk.Create("/zookeeper/quota/p/zookeeper_limits", nil, znode.Ephemeral)))
+	restarted := newMachine(t)
+	var err error
+	restarted.State, err = state.Load(bytes.NewReader(m.snapshot()))
+	require.NoError(t, err)
+
+	m.apply(state.AppendExpire(nil, 1, 1))
+	restarted.apply(state.AppendExpire(nil, 1, 1))
+	require.Equal(t, m.Digest(), restarted.Digest())
+	require.Equal(t, m.events, restarted.events)
 }
