@@ -8,7 +8,8 @@ import (
 // request is who the writes being applied come from.
 type request struct {
 	Sender
-	caller znode.Caller
+	caller   znode.Caller
+	expanded int // bytes, towards maxExpandedBytes
 }
 
 // maxKeptReply bounds the reply buffer that is kept between requests, in bytes.
@@ -34,7 +35,7 @@ func (s *State) applyRequests(record *wire.Decoder) {
 			record.Fail()
 			break
 		}
-		s.reply = s.reply[:0]
+		s.reply, from.expanded = s.reply[:0], 0
 		code := refusal
 		if code == znode.OK {
 			code = s.carryOut(op, &d)

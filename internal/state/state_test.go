@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -164,4 +165,22 @@ func TestASessionEndsAlikeOnAMemberThatLoadedASnapshot(t *testing.T) {
 	restarted.apply(state.AppendExpire(nil, 1, 1))
 	require.Equal(t, m.Digest(), restarted.Digest())
 	require.Equal(t, m.events, restarted.events)
+}
+
+func TestTheAuthSchemeCannotMakeARequestGrowWithoutBound(t *testing.T) {
+	m := newMachine(t)
+	from := m.open(1)
+	for i := range 64 {
+		from.Identities = append(from.Identities, znode.Identity{Scheme: znode.SchemeDigest, ID: fmt.Sprintf("%01000d:hash", i)})
+	}
+	creates := make([]rawzk.Request, 1000) // 50 KB that stand for 64 MB
+	for i := range creates {
+		creates[i] = rawzk.Create(fmt.Sprint("/n", i), nil, znode.Persistent, znode.ACL{Perms: znode.Perm(i), Scheme: znode.SchemeAuth})
+	}
+	m.must(from, rawzk.Multi(wire.OpMulti, creates...))
+	require.False(t, m.has("/n0"))
+	require.True(t, bytes.Contains(m.body, wire.AppendMultiError(nil, znode.ErrInvalidACL)))
+
+	m.must(from, rawzk.Multi(wire.OpMulti, creates[:100]...), rawzk.Multi(wire.OpMulti, creates[100:200]...))
+	require.True(t, m.has("/n199"))
 }

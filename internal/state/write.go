@@ -227,9 +227,16 @@ func (s *State) replyStat(ref znode.Ref) {
 	}
 }
 
-// maxACLEntries bounds one access list, after the auth scheme has been expanded.
-// A longer one is refused as invalid.
-const maxACLEntries = 4096
+// An access list that passes either limit is refused as invalid.
+const (
+	// maxACLEntries bounds one list, after the auth scheme has been expanded.
+	maxACLEntries = 4096
+	// maxExpandedBytes bounds what that scheme stands for in one whole request.
+	// Its 16 bytes can stand for 64 KiB, which every member would have to store.
+	maxExpandedBytes = 8 << 20
+	// expandedEntryBytes is about what an entry takes in memory, beside its id.
+	expandedEntryBytes = 48
+)
 
 var (
 	openACL        = znode.OpenACL()
@@ -255,12 +262,13 @@ func (s *State) resolveACL(encoded []byte) []znode.ACL {
 			for _, id := range s.request.Identities {
 				if id.Scheme != znode.SchemeIP {
 					acl = append(acl, znode.ACL{Perms: entry.Perms, Scheme: id.Scheme, ID: id.ID})
+					s.request.expanded += expandedEntryBytes + len(id.ID)
 				}
 			}
 		} else if entry.Valid() && s.request.Rules.allowScheme(entry.Scheme) {
 			acl = append(acl, entry)
 		}
-		if len(acl) == before || len(acl) > maxACLEntries {
+		if len(acl) == before || len(acl) > maxACLEntries || s.request.expanded > maxExpandedBytes {
 			return nil
 		}
 	}
