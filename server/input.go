@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"github.com/roost/roost/internal/certs"
@@ -40,7 +39,7 @@ type inbox struct {
 }
 
 // space returns where to read to. It grows with what has arrived, never with
-// what a frame claims.
+// what a frame claims, and not far past that frame's end.
 func (in *inbox) space() []byte {
 	if in.buf == nil {
 		in.buf = borrowBuffer()
@@ -48,7 +47,8 @@ func (in *inbox) space() []byte {
 	}
 	b := in.buf.b
 	if len(b) == cap(b) {
-		b = slices.Grow(b, len(b))
+		frameEnd := wire.LengthSize + int(binary.BigEndian.Uint32(b))
+		b = append(make([]byte, 0, min(2*len(b), frameEnd+bufferSize)), b...)
 		in.buf.b = b
 	}
 	return b[len(b):cap(b)]

@@ -55,6 +55,16 @@ func TestARequestOfExactlyTheLimitIsServed(t *testing.T) {
 	require.Equal(t, data, p.must(create("/a"), set("/a", data), get("/a")).Text())
 }
 
+func TestAFrameTakesLittleMoreRoomThanHasArrived(t *testing.T) {
+	const size = defaultMaxRequestBytes
+	var in inbox
+	for rest := wire.AppendBytes(nil, make([]byte, size)); len(rest) > 0; {
+		n := copy(in.space(), rest)
+		in.buf.b, rest = in.buf.b[:len(in.buf.b)+n], rest[n:]
+		require.LessOrEqual(t, cap(in.buf.b), min(2*len(in.buf.b), size+2*bufferSize))
+	}
+}
+
 func TestAWatcherThatDoesNotReadIsDroppedButKeepsItsSession(t *testing.T) {
 	s := serve(t, Config{})
 	stuck, writer := connect(t, s.Addr()), connect(t, s.Addr())
