@@ -125,7 +125,11 @@ func (tr *tracker) generation(id session.ID) uint32 {
 func (s *Server) expireSessions() {
 	last, term := s.now(), uint64(0)
 	s.every(tick, func() {
-		boot, status, now := s.boot.Load(), s.replica.Status(), s.now()
+		// Pings wait for this lock. Waiting with them makes a long hold count as a pause.
+		s.mu.RLock()
+		boot := s.boot.Load()
+		s.mu.RUnlock()
+		status, now := s.replica.Status(), s.now()
 		age := s.leaseAge(now)
 		if now-last > pauseLimit || age > pauseLimit || status.Term != term && !s.replica.Alone() {
 			s.sessions.pardon(now)
