@@ -23,6 +23,12 @@ const (
 	// maxParkedChildren is the longest child list that the applier will make. A
 	// longer one holds up its own connection instead of every write.
 	maxParkedChildren = 512
+	// parkedChildBytes is what each name in a parked list counts towards
+	// maxQueuedBytes. The lists are built all at once, and would otherwise pass
+	// maxUnaskedBytes before the client had the chance to read any.
+	parkedChildBytes = 128
+	// maxReadsPerHold are answered before a waiting write gets its turn.
+	maxReadsPerHold = 256
 	// flushBytes of replies are sent without waiting for the end of a burst.
 	flushBytes = 2 * bufferSize
 )
@@ -104,37 +110,47 @@ func (c *conn) isIdle() bool { return c.finished.Load() >= c.admitted }
 
 func (c *conn) read(op wire.Op, frame []byte) error {
 	if !c.isIdle() {
-		if !c.isCheap(op, frame) {
+		if replyBytes, cheap := c.isCheap(op, frame); !cheap {
 			if err := c.drain(); err != nil {
 				return err
 			}
 		} else if c.park(frame) {
-			return c.admit(len(frame))
+			return c.admit(len(frame) + replyBytes)
 		}
 	}
 	c.beginReading()
 	c.answer(frame[wire.LengthSize:])
-	if c.out.backlog >= flushBytes {
+	switch {
+	case op == wire.OpGetEphemerals, op == wire.OpGetAllChildrenNumber:
+		// A few bytes ask for a walk of many nodes, so a burst of these can take
+		// minutes. The client's pings wait behind it.
+		c.resume()
 		return c.yield()
+	case c.out.backlog >= flushBytes:
+		return c.yield()
+	case c.received%maxReadsPerHold == 0:
+		c.endReading()
 	}
 	return nil
 }
 
 // isCheap reports whether a read takes little time and has a reply that is small
-// or shared.
-func (c *conn) isCheap(op wire.Op, frame []byte) bool {
+// or shared. For a list it guesses the size, as if each request ahead added a child.
+func (c *conn) isCheap(op wire.Op, frame []byte) (replyBytes int, cheap bool) {
 	switch op {
 	case wire.OpGetData, wire.OpExists, wire.OpPing, wire.OpSync:
-		return true
+		return 0, true
 	case wire.OpGetChildren, wire.OpGetChildren2:
 		d := wire.NewDecoder(frame[wire.LengthSize+wire.RequestHeaderSize:])
 		c.srv.mu.RLock()
 		defer c.srv.mu.RUnlock()
-		tree := c.srv.state.Tree()
-		ref := tree.Find(d.Text())
-		return ref == znode.None || tree.NumChildren(ref) <= maxParkedChildren
+		tree, children := c.srv.state.Tree(), 0
+		if ref := tree.Find(d.Text()); ref != znode.None {
+			children = tree.NumChildren(ref)
+		}
+		return (children + int(c.admitted-c.finished.Load())) * parkedChildBytes, children <= maxParkedChildren
 	}
-	return false
+	return 0, false
 }
 
 // parkedReads is a queue of long position, frame. A position counts the
