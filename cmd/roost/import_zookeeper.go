@@ -73,7 +73,7 @@ func withImportRemedy(err error) error {
 	case errors.Is(err, zkimport.ErrIncomplete):
 		return fmt.Errorf("%w. Check --from and --from-log against zoo.cfg, or import another server's files", err)
 	case damaged:
-		return fmt.Errorf("%w. Import another server's files. If it is a snapshot, an older one and the logs will do: import a copy that lacks it", err)
+		return fmt.Errorf("%w. Import another server's files. If it is a standalone server's snapshot, an older one and the logs will do: import a copy that lacks it", err)
 	}
 	return err
 }

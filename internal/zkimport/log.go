@@ -46,7 +46,7 @@ func (im *importer) replayLog(r io.Reader, path string) error {
 		return s.err // ZooKeeper was stopped as it began the file.
 	}
 	s.checkHeader(header, logMagic)
-	for joined := false; ; {
+	for {
 		start := s.offset
 		record := im.readRecord(s)
 		if record == nil {
@@ -57,14 +57,14 @@ func (im *importer) replayLog(r io.Reader, path string) error {
 		case !ok:
 			return s.damaged(start, "the transaction there is malformed, or of an unknown type")
 		case t.Zxid <= im.last:
-		case !joined && !follows(t.Zxid, im.last):
+		case !im.comesNext(t.Zxid):
 			return fmt.Errorf("%w: after zxid %#x comes %#x, at byte %d of %s", ErrIncomplete, im.last, t.Zxid, start, path)
 		case slices.ContainsFunc(t.changes, hasBadTTL):
 			im.note("left out the transaction at byte %d of %s, whose TTL is impossible: it stops ZooKeeper, which never acknowledged it", start, path)
-			im.last, joined = t.Zxid, true
+			im.last = t.Zxid
 		default:
 			im.apply(&t)
-			im.last, joined = t.Zxid, true
+			im.last = t.Zxid
 		}
 		if err := im.count(); err != nil {
 			return err
@@ -72,9 +72,12 @@ func (im *importer) replayLog(r io.Reader, path string) error {
 	}
 }
 
-// follows is asked only where files meet, since only there can one be missing.
-func follows(zxid, last int64) bool {
-	return zxid == last+1 || epochOf(zxid) > epochOf(last) && counterOf(zxid) <= 1
+// comesNext is asked of every transaction: a follower that is sent a snapshot goes
+// on in the same log, which then lacks all that the snapshot brought. Zxids do not
+// show where an epoch ended, but the name of an unfinished snapshot may.
+func (im *importer) comesNext(zxid int64) bool {
+	skipped := func(named int64) bool { return im.last < named && named < zxid }
+	return zxid == im.last+1 || epochOf(zxid) > epochOf(im.last) && counterOf(zxid) <= 1 && !slices.ContainsFunc(im.unfinished, skipped)
 }
 
 // readRecord returns the next transaction, or nil at the end or after a failure.

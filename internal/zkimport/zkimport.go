@@ -66,6 +66,8 @@ type importer struct {
 	progress func(n int)
 	items    int
 	notes    []string
+	// unfinished has the zxids of the snapshots that were passed over.
+	unfinished []int64
 	*database
 }
 
@@ -158,6 +160,7 @@ func (im *importer) loadNewestSnapshot(snapshots []file) error {
 			return err
 		}
 		im.note("%s was never finished, so an older snapshot and the logs stand in for it", f.path)
+		im.unfinished = append(im.unfinished, f.zxid)
 		if counterOf(f.zxid) != 0 { // No transaction has the zxid that opens an epoch.
 			reached = max(reached, f.zxid)
 		}

@@ -66,10 +66,13 @@ func TestWhatIsNotWholeIsRefused(t *testing.T) {
 	for name, source := range map[string]files{
 		"the first log":                     {"snapshot.2": snapshotOf(), "log.4": creates(4)},
 		"a log between two":                 {"snapshot.2": snapshotOf(), "log.3": creates(3), "log.5": creates(5)},
+		"the middle of a log":               {"snapshot.2": snapshotOf(), "log.3": creates(3, 5)},
 		"the start of an epoch":             {"snapshot.2": snapshotOf(), "log.100000002": creates(0x100000002)},
 		"what a node has seen":              {"snapshot.2": ahead, "log.3": creates(3)},
 		"what the digest has seen":          {"snapshot.2": withDigest(snapshotOf(), 4), "log.3": creates(3)},
 		"what an unfinished snapshot holds": {"snapshot.2": snapshotOf(), "snapshot.4": snapshotOf()[:20], "log.3": creates(3)},
+		"the end of an epoch":               {"snapshot.2": snapshotOf(), "snapshot.9": snapshotOf()[:20], "log.3": creates(3, 0x100000001)},
+		"what a new leader sent":            {"snapshot.2": snapshotOf(), "snapshot.100000000": snapshotOf()[:20], "log.3": creates(3, 0x100000001)},
 		"the snapshot":                      {"log.2": creates(2)},
 	} {
 		_, err := source.read(t)
@@ -97,8 +100,8 @@ func TestAnUnfinishedSnapshotGivesWayToAnOlderOne(t *testing.T) {
 				require.ErrorContains(t, err, "it is cut short", "%d bytes of %s", size, name)
 			}
 		}
-		r := files{"snapshot.0": snapshotOf(), name: data[:len(data)/2], "log.1": creates(1, 2)}.mustRead(t)
-		require.Equal(t, []string{"1", "2"}, r.names())
+		r := files{"snapshot.0": snapshotOf(), name: data[:len(data)/2], "log.1": creates(1, 2, 0x100000001)}.mustRead(t)
+		require.Equal(t, []string{"1", "2", "100000001"}, r.names())
 		require.Contains(t, r.Notes[0], name+" was never finished")
 	}
 }
