@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 // A seed is the state that a new cluster is to start from. It is one file in a
@@ -90,6 +91,17 @@ func missing(path string) (paths []string) {
 
 // SeedIn returns where dir's seed is, if it has one.
 func SeedIn(dir string) string { return filepath.Join(dir, seedName) }
+
+// Begun returns when dir's seed was planted or, once that has gone, when a server
+// first opened dir. It is zero if neither has happened.
+func Begun(dir string) time.Time {
+	for _, name := range []string{seedName, identityName} {
+		if info, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			return info.ModTime()
+		}
+	}
+	return time.Time{}
+}
 
 // SeedPath is SeedIn the store's directory.
 func (s *Store) SeedPath() string { return SeedIn(s.dir) }

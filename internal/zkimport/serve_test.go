@@ -55,3 +55,30 @@ func TestAnImportedSessionCanBeResumedOrElseExpires(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, int64(returning), reply.Decoder().Stat().EphemeralOwner)
 }
+
+func TestAServerRefusesDataThatZooKeeperHasLeftBehindSinceItServed(t *testing.T) {
+	t.Parallel()
+	dir := files{"log.1": creates(1)}.write(t)
+	r, err := Read(t.Context(), Source{DataDir: dir})
+	require.NoError(t, err)
+	require.NoError(t, datadir.Seed(t.Context(), dir, r.State, wal.Rank{}))
+	serve := func() error {
+		s, err := server.Start(server.Config{DataDir: dir, Listen: "127.0.0.1:0"})
+		if err != nil {
+			return err
+		}
+		defer s.Close()
+		require.Eventually(t, func() bool {
+			_, err := os.Stat(wal.SeedIn(dir))
+			return os.IsNotExist(err)
+		}, time.Minute, 20*time.Millisecond)
+		return nil
+	}
+	require.NoError(t, serve())
+	require.NoError(t, serve())
+
+	require.NoError(t, os.Chtimes(filepath.Join(dir, Folder, "log.1"), time.Time{}, time.Now().Add(time.Hour)))
+	require.ErrorContains(t, serve(), "since the import")
+	require.NoError(t, os.Rename(filepath.Join(dir, Folder), filepath.Join(t.TempDir(), Folder)))
+	require.NoError(t, serve())
+}
