@@ -84,6 +84,9 @@ func collect(from Sources) (*table, error) {
 	for _, pair := range from.Set {
 		key, value, ok := strings.Cut(pair, "=")
 		if !ok || strings.TrimSpace(key) == "" {
+			if end := strings.IndexAny(key, ": \t"); end >= 0 { // zoo.cfg's other separators, which a secret may follow
+				key = key[:end+1] + "..."
+			}
 			return nil, fmt.Errorf("--set %q is not KEY=VALUE", key)
 		}
 		keys.put(newEntry(key, value, "--set"))

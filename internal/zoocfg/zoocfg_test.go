@@ -304,13 +304,14 @@ func TestAMistakeNamesItsCause(t *testing.T) {
 		require.NotContains(t, err.Error(), "hunter2")
 	}
 	for want, from := range map[string]Sources{
-		"is not KEY=VALUE": {Set: []string{"tickTime"}},
-		"is not HOST:PORT": {Listen: "2181"},
-		"--id: \"x\"":      {ID: "x"},
-		"--id says 2":      {ID: "2", Members: []string{"1=a:1"}},
-		"or give --id N":   {Members: []string{"1=a:1"}},
-		"--member: member": {ID: "1", Members: []string{"a:1"}},
-		"open nowhere.cfg": {File: "nowhere.cfg"},
+		"is not KEY=VALUE":  {Set: []string{"tickTime"}},
+		`"password ..." is`: {Set: []string{"password hunter2"}},
+		"is not HOST:PORT":  {Listen: "2181"},
+		"--id: \"x\"":       {ID: "x"},
+		"--id says 2":       {ID: "2", Members: []string{"1=a:1"}},
+		"or give --id N":    {Members: []string{"1=a:1"}},
+		"--member: member":  {ID: "1", Members: []string{"a:1"}},
+		"open nowhere.cfg":  {File: "nowhere.cfg"},
 	} {
 		_, _, err := load(t, from, nil)
 		require.ErrorContains(t, err, want)
