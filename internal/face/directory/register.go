@@ -208,6 +208,12 @@ func (c Catalog) create(ctx context.Context, caller *host.Caller, old, e *Entry,
 	return nil
 }
 
+// InheritedACL returns the ACL for a node that a face makes at path for caller.
+func (d *Directory) InheritedACL(caller *host.Caller, path string) []znode.ACL {
+	_, acl := d.ancestry(caller, path)
+	return acl
+}
+
 // ancestry returns the operations that make the missing parents of path, and the
 // ACL for them all. These clients cannot name an ACL, so it is that of the
 // nearest node above, widened if the caller could not otherwise keep its instance.

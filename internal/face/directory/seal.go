@@ -71,8 +71,9 @@ func (d *Directory) loadSealer() (*sealer, error) {
 	return d.sealer.Load(), err
 }
 
-// seal returns old if that already holds the errand, so that the record stays the same.
-func (d *Directory) seal(ctx context.Context, path string, job errand, old []byte) ([]byte, error) {
+// Cipher returns what encrypts for this ensemble alone, and makes its key at the
+// first call. It chooses its own nonces. A face gives it additional data that is no path.
+func (d *Directory) Cipher(ctx context.Context) (cipher.AEAD, error) {
 	s, err := d.loadSealer()
 	if errors.Is(err, znode.ErrNoNode) {
 		_, err = d.host.Tree(host.System()).Create(ctx, keyPath, []byte{}, client.CreateOptions{ACL: newKeyACL()})
@@ -80,6 +81,12 @@ func (d *Directory) seal(ctx context.Context, path string, job errand, old []byt
 			s, err = d.loadSealer()
 		}
 	}
+	return s, err
+}
+
+// seal returns old if that already holds the errand, so that the record stays the same.
+func (d *Directory) seal(ctx context.Context, path string, job errand, old []byte) ([]byte, error) {
+	s, err := d.Cipher(ctx)
 	if err != nil {
 		return nil, err
 	}
