@@ -14,6 +14,7 @@ import (
 	"github.com/roost/roost/internal/face/dns"
 	"github.com/roost/roost/internal/face/eureka"
 	"github.com/roost/roost/internal/face/monitor"
+	"github.com/roost/roost/internal/face/nacos"
 	"github.com/roost/roost/internal/face/web"
 	"github.com/roost/roost/internal/zoocfg"
 	"github.com/roost/roost/server"
@@ -26,6 +27,15 @@ func mountFaces(_ *call, srv *server.Server, site *web.Site, settings zoocfg.Reg
 	monitor.Mount(site, func(w io.Writer) error { return errors.Join(srv.WriteMetrics(w), dir.WriteMetrics(w)) })
 	eureka.Mount(site, dir)
 	consul.Mount(site, dir)
+	nacosFace := nacos.Mount(site, dir)
+	if settings.NacosGRPC != "" {
+		listener, err := net.Listen("tcp", settings.NacosGRPC)
+		if err != nil {
+			return fmt.Errorf("cannot listen for Nacos: %w (choose another address with --nacos-grpc)", err)
+		}
+		nacosFace.ServeGRPC(listener)
+		site.Host.Logger().Info("listening for Nacos", "address", listener.Addr())
+	}
 	if settings.DNS != "" {
 		addr, err := dns.Serve(dir, settings.DNS)
 		if err != nil {

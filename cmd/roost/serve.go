@@ -37,6 +37,7 @@ standard error. SIGTERM or Ctrl-C stops the server cleanly.`,
 			&cli.StringSliceFlag{Name: "https", EnvVars: variable("https"), Usage: "serve HTTP over TLS at `HOST:PORT` too, with the ssl.* keys; repeatable"},
 			&cli.StringSliceFlag{Name: "http-host", EnvVars: variable("http-host"), Usage: "a further `NAME` by which HTTP may be reached over loopback; repeatable"},
 			text("dns", "answer DNS queries for services at `HOST:PORT`, over UDP and TCP"),
+			text("nacos-grpc", "serve Nacos 2 clients at `HOST:PORT`, which they expect 1000 above the HTTP port"),
 			&cli.BoolFlag{Name: "self-preservation", EnvVars: variable("self-preservation"), DisableDefaultText: true, Usage: "evict no Eureka instance while under 85% of them renew on time"},
 			text("data-dir", "keep the data in `DIR` (default: "+zoocfg.DefaultDataDir+")"),
 			text("jaas", "take SASL users from the JAAS `FILE`"),
@@ -89,6 +90,7 @@ func serve(c *call) error {
 		HTTPS:            list("https", commaOrSpace),
 		HTTPHostNames:    list("http-host", commaOrSpace),
 		DNS:              c.String("dns"),
+		NacosGRPC:        c.String("nacos-grpc"),
 		SelfPreservation: c.Bool("self-preservation"),
 	}, log)
 	if err != nil {

@@ -8,10 +8,10 @@ import (
 	"slices"
 )
 
-// WithFaces returns r set to serve HTTP and DNS on free ports, which change with
-// each process. Server.Listening tells which.
+// WithFaces returns r set to serve HTTP, DNS and Nacos on free ports, which change
+// with each process. Server.Listening tells which.
 func (r Roost) WithFaces() Roost {
-	r.Args = slices.Concat(r.Args, []string{"--http", loopback(0), "--dns", loopback(0)})
+	r.Args = slices.Concat(r.Args, []string{"--http", loopback(0), "--dns", loopback(0), "--nacos-grpc", loopback(0)})
 	return r
 }
 

@@ -38,6 +38,7 @@ type Sources struct {
 	HTTPS            []string
 	HTTPHostNames    []string
 	DNS              string
+	NacosGRPC        string
 	SelfPreservation bool
 }
 
