@@ -92,6 +92,7 @@ func (c *conn) prove(id znode.Identity) error {
 
 func (c *conn) addIdentity(id znode.Identity) {
 	c.add(&c.srv.cfg, id)
+	c.caller.Remember()
 	c.updateSender()
 }
 

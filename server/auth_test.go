@@ -88,3 +88,20 @@ func TestWhoAmITellsTheSuperUserSo(t *testing.T) {
 	}
 	require.ElementsMatch(t, []string{"ip:127.0.0.1", "digest:root", "super:"}, identities)
 }
+
+func TestAVerdictOnALongACLEndsWithTheACLOrTheIdentities(t *testing.T) {
+	p := connect(t, serve(t, Config{}).Addr())
+	long := func(user string) []znode.ACL {
+		acl := []znode.ACL{{Perms: znode.PermAll, Scheme: znode.SchemeDigest, ID: znode.DigestID(user + ":pw")}}
+		for i := range 20 {
+			acl = append(acl, znode.ACL{Perms: znode.PermAll, Scheme: znode.SchemeIP, ID: fmt.Sprint("10.0.0.", i)})
+		}
+		return acl
+	}
+	p.must(rawzk.Create("/a", nil, znode.Persistent, long("ann")...))
+	p.refused(znode.ErrNoAuth, get("/a"))
+	p.must(rawzk.Auth("digest", "ann:pw"), get("/a"), set("/a", ""))
+	p.must(rawzk.Write(wire.Write{Op: wire.OpSetACL, Path: "/a", Version: -1, ACL: wire.AppendACL(nil, long("bob"))}))
+	p.refused(znode.ErrNoAuth, get("/a"))
+	p.refused(znode.ErrNoAuth, set("/a", ""))
+}

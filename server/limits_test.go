@@ -96,7 +96,7 @@ func TestAMultiReadPastTheLimitIsRefused(t *testing.T) {
 		items[i] = get("/big")
 	}
 	p.refused(znode.ErrQuotaExceeded, rawzk.Multi(wire.OpMultiRead, items...))
-	p.must(rawzk.Multi(wire.OpMultiRead, items[:10]...))
+	p.must(rawzk.Multi(wire.OpMultiRead, items[:4]...))
 }
 
 func TestConnectionsPastTheLimitAreClosed(t *testing.T) {

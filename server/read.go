@@ -133,8 +133,9 @@ func (c *conn) getACL(path string) ([]byte, znode.Error) {
 	return wire.AppendStat(wire.AppendACL(nil, acl), &stat), znode.OK
 }
 
-// maxMultiReadBytes bounds a multiRead's reply, which is built whole.
-const maxMultiReadBytes = 16 << 20
+// maxMultiReadBytes bounds a multiRead's reply, which is built whole. Java's client
+// takes a quarter of it.
+const maxMultiReadBytes = 4 << 20
 
 func (c *conn) multiRead(d *wire.Decoder) (body []byte, _ znode.Error) {
 	tree := c.srv.state.Tree()

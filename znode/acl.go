@@ -59,13 +59,44 @@ type Identity struct {
 type Caller struct {
 	Identities []Identity
 	Super      bool // passes every check
+
+	remembers bool
+	verdicts  map[question]bool
 }
+
+type question struct {
+	list  *ACL
+	perms Perm
+}
+
+// Remember makes May keep its verdicts on long lists, so that a request with
+// thousands of items cannot have one list searched thousands of times. From then on
+// the caller is for one goroutine at a time, and only for lists from a Tree. Call it
+// again when the identities change.
+func (c *Caller) Remember() { c.remembers, c.verdicts = true, nil }
 
 // May reports whether acl grants the caller at least one of perms.
 func (c *Caller) May(perms Perm, acl []ACL) bool {
 	if c.Super {
 		return true
 	}
+	const shortList, maxVerdicts = 8, 1024
+	if !c.remembers || len(acl) <= shortList {
+		return c.search(perms, acl)
+	}
+	q := question{&acl[0], perms} // a tree's lists never change
+	verdict, known := c.verdicts[q]
+	if !known {
+		if c.verdicts == nil || len(c.verdicts) >= maxVerdicts {
+			c.verdicts = map[question]bool{}
+		}
+		verdict = c.search(perms, acl)
+		c.verdicts[q] = verdict
+	}
+	return verdict
+}
+
+func (c *Caller) search(perms Perm, acl []ACL) bool {
 	for i := range acl {
 		if entry := &acl[i]; entry.Perms&perms != 0 && (entry.Scheme == SchemeWorld || c.is(entry)) {
 			return true

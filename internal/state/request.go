@@ -19,6 +19,7 @@ func (s *State) applyRequests(record *wire.Decoder) {
 	from := &s.request
 	from.decode(record)
 	from.caller = znode.Caller{Identities: from.Identities, Super: from.Rules&RuleSuper != 0}
+	from.caller.Remember()
 
 	refusal := znode.OK
 	switch live, ok := s.sessions.Get(from.Session); {
