@@ -32,11 +32,10 @@ var (
 		{"write", "read", true, true},
 		{"read", "write", true, true},
 		{"read", "read", false, false},
-		// Curator's two kinds of lock do not know each other's names.
-		{"mutex", "read", false, true},
-		{"mutex", "write", false, true},
-		{"write", "mutex", false, true},
-		{"read", "mutex", false, true},
+		{"mutex", "read", true, true},
+		{"mutex", "write", true, true},
+		{"write", "mutex", true, true},
+		{"read", "mutex", true, true},
 	}
 	// All but "plain" are given our names as extra_lock_patterns.
 	kazooMixes = []lockMix{
@@ -95,6 +94,32 @@ func mixLocks(t *testing.T, c *client.Client, peer *recipePeer, root string, mix
 		require.NoError(t, err)
 		require.NoError(t, hold.Unlock(ctx))
 		assert.Equal(t, want, got)
+	}
+}
+
+// queueBehindAWaiter has ours arrive while theirs is still waiting. If theirs took
+// ours for the earlier one, each would wait for the other.
+func queueBehindAWaiter(t *testing.T, c *client.Client, peer *recipePeer, root string, mixes []lockMix) {
+	ctx := harness.Context(t)
+	for _, mix := range mixes {
+		if !mix.weWait {
+			continue
+		}
+		path := fmt.Sprintf("%s/%s-%s", root, mix.ours, mix.theirs)
+		first, err := lock.NewMutex(c, path, lock.Options{}).Lock(ctx)
+		require.NoError(t, err)
+		peer.send(t, "lock "+mix.theirs+" "+path)
+		awaitContenders(t, c, path, 2)
+		wait, _ := ourLock(c, mix.ours, path, lock.Options{OnWait: func(ahead int) {
+			require.Equal(t, 2, ahead, mix)
+			require.NoError(t, first.Unlock(ctx))
+			require.Equal(t, "true", peer.answer(t), mix)
+			require.Equal(t, "true", peer.ask(t, "unlock"), mix)
+		}})
+		hold, err := wait(ctx)
+		require.NoError(t, err)
+		require.Equal(t, "false", peer.ask(t, "try "+mix.theirs+" "+path), mix)
+		require.NoError(t, hold.Unlock(ctx))
 	}
 }
 

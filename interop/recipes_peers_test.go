@@ -82,6 +82,7 @@ func TestRecipesMixWithOtherClients(t *testing.T) {
 		curator := startCuratorPeer(t, servers)
 
 		t.Run("Curator's locks", func(t *testing.T) { mixLocks(t, c, curator, "/curator", curatorMixes) })
+		t.Run("Curator's waiters", func(t *testing.T) { queueBehindAWaiter(t, c, curator, "/waiters", curatorMixes) })
 		t.Run("Curator's discovery", func(t *testing.T) { mixDiscovery(t, c, curator) })
 		t.Run("kazoo's locks", func(t *testing.T) {
 			kazoo := startRecipePeer(t, harness.Python(t, "kazoo"), "testdata/recipes/kazoo_peer.py", servers)

@@ -33,12 +33,12 @@ func (q *queue) acquire(ctx context.Context, m marker, p patience) (*Hold, error
 	if err := znode.CheckPath(q.path); err != nil {
 		return nil, fmt.Errorf("lock: %w", err)
 	}
-	for {
+	for r := frontRank; ; {
 		conn, err := q.client.Conn(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("lock %s: %w", q.path, err)
 		}
-		t := newTicket(q, conn, m)
+		t := newTicket(q, conn, m, r)
 		if err = t.enter(ctx); err == nil {
 			err = t.await(ctx, p)
 		}
@@ -54,7 +54,12 @@ func (q *queue) acquire(ctx context.Context, m marker, p patience) (*Hold, error
 		case <-t.leave():
 		case <-ctx.Done():
 		}
-		if !errors.Is(err, client.ErrSessionLost) {
+		if errors.Is(err, errMisranked) {
+			var places []place
+			places, err = listPlaces(ctx, conn, q.path)
+			r, err = rankBehind(places), ignore(err, znode.ErrNoNode)
+		}
+		if err != nil && !errors.Is(err, client.ErrSessionLost) {
 			return nil, fmt.Errorf("lock %s: %w", q.path, err)
 		}
 	}
@@ -65,6 +70,8 @@ type ticket struct {
 	*queue
 	conn    client.Conn
 	watcher *client.Watcher
+	marker  marker
+	rank    rank
 	prefix  string // unique, so that the node can be found if its reply is lost
 	unsure  bool   // a create has gone unanswered
 	name    string // empty until the node is known to exist
@@ -77,11 +84,11 @@ type ticket struct {
 // comes this early is heard of this late.
 func (t *ticket) watchDelay() time.Duration { return min(20*time.Millisecond, t.conn.Timeout()/20) }
 
-func newTicket(q *queue, conn client.Conn, m marker) *ticket {
+func newTicket(q *queue, conn client.Conn, m marker, r rank) *ticket {
 	var id [18]byte // as long as the UUID that Curator puts here
 	rand.Read(id[:])
-	prefix := "_c_" + hex.EncodeToString(id[:]) + "-" + m.text
-	return &ticket{queue: q, conn: conn, watcher: client.NewWatcher(), prefix: prefix}
+	prefix := r.prefix(hex.EncodeToString(id[:]), m)
+	return &ticket{queue: q, conn: conn, watcher: client.NewWatcher(), marker: m, rank: r, prefix: prefix}
 }
 
 func (t *ticket) node() string { return znode.Join(t.path, t.name) }
@@ -136,12 +143,14 @@ func (t *ticket) await(ctx context.Context, p patience) error {
 			return ErrRemoved
 		}
 		switch before, ahead := blocker(places, places[own]); {
+		case before != nil && p == ifFree:
+			return ErrBusy
+		case !t.rank.fits(places[own], t.marker, places):
+			return errMisranked
 		case before == nil && time.Until(t.conn.SafeUntil()) > t.watchDelay():
 			return nil
 		case before == nil: // we were paused, and the hold would be lost at birth
 			err = t.conn.Sync(ctx)
-		case p == ifFree:
-			return ErrBusy
 		default:
 			if onWait != nil {
 				onWait(ahead)

@@ -45,8 +45,8 @@ type Options struct {
 }
 
 // Mutex is an exclusive lock. It and Curator's InterProcessMutex exclude each
-// other. A Mutex holds no state, so any number of goroutines may contend
-// through one.
+// other, and to Curator's InterProcessReadWriteLock it is a writer. A Mutex holds
+// no state, so any number of goroutines may contend through one.
 type Mutex struct{ queue }
 
 // NewMutex returns the lock at path. Missing nodes are made when needed, as
@@ -70,8 +70,8 @@ func (m *Mutex) TryLock(ctx context.Context) (*Hold, error) {
 // RWMutex is a lock for one writer or many readers. Readers wait behind an
 // earlier writer, even one that is itself waiting, so neither side starves.
 //
-// It and Curator's InterProcessReadWriteLock exclude each other. A Mutex on the
-// same path counts as a writer.
+// It and Curator's InterProcessReadWriteLock exclude each other. A Mutex or an
+// InterProcessMutex on the same path counts as a writer.
 type RWMutex struct{ queue }
 
 // NewRWMutex returns the lock at path. Missing nodes are made when needed, as
