@@ -124,6 +124,10 @@ func (m *mirror) follow(ctx context.Context, l *link, deliver func([]Change) boo
 		}
 		select {
 		case <-m.watcher.ready:
+		case <-m.retry:
+			m.retryHidden()
+		case <-m.recheck:
+			m.recheckAll()
 		case <-l.down:
 		case <-l.session.ctx.Done():
 		case <-ctx.Done():

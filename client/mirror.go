@@ -5,11 +5,23 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/roost/roost/internal/fanout"
 	"github.com/roost/roost/watch"
 	"github.com/roost/roost/znode"
 )
+
+// A change of ACL fires no watch, so refused reads are repeated: after hiddenPause,
+// and hiddenPauseEach more for each of them, which bounds their rate.
+const (
+	hiddenPause     = time.Second
+	hiddenPauseEach = 10 * time.Millisecond
+)
+
+// A server may also use up a watch in silence, on a change that an ACL hides. So
+// everything is read again after recheckPause, and a sixtieth more for each node.
+var recheckPause = time.Minute
 
 // scope is the part of the tree that a continuous watch covers.
 type scope struct {
@@ -20,7 +32,8 @@ type scope struct {
 }
 
 // A mirror remembers which nodes a continuous watch has reported, and works out
-// what has changed. Every node in it has its watches set, or is due to be read.
+// what has changed. Every node in it has its watches set, is due to be read, or is
+// hidden.
 type mirror struct {
 	scope
 	session *session
@@ -29,6 +42,10 @@ type mirror struct {
 	changes []Change // not yet delivered
 
 	dueData, dueList map[string]struct{} // paths to read
+
+	hidden  map[string]struct{} // paths whose last read was refused
+	retry   <-chan time.Time    // when to read those again; nil unless that is pending
+	recheck <-chan time.Time    // when to read everything again; likewise
 }
 
 type mirrored struct {
@@ -41,7 +58,7 @@ type mirrored struct {
 func newMirror(s scope) *mirror {
 	return &mirror{
 		scope: s, watcher: NewWatcher(), nodes: map[string]*mirrored{},
-		dueData: map[string]struct{}{}, dueList: map[string]struct{}{},
+		dueData: map[string]struct{}{}, dueList: map[string]struct{}{}, hidden: map[string]struct{}{},
 	}
 }
 
@@ -49,6 +66,11 @@ func newMirror(s scope) *mirror {
 func (m *mirror) restart(s *session) {
 	m.watcher.Close()
 	m.session, m.watcher = s, NewWatcher()
+	m.recheckAll()
+}
+
+func (m *mirror) recheckAll() {
+	m.recheck = nil
 	m.dueData[m.root] = struct{}{}
 	for path, node := range m.nodes {
 		if !m.namesOnly {
@@ -79,7 +101,23 @@ func (m *mirror) catchUp(ctx context.Context, t *tree) error {
 			return err
 		}
 	}
+	if m.recheck == nil {
+		pause := recheckPause
+		if !m.namesOnly {
+			pause += time.Duration(len(m.nodes)) * (recheckPause / 60)
+		}
+		m.recheck = time.After(pause)
+	}
+	if m.retry == nil && len(m.hidden) > 0 {
+		m.retry = time.After(hiddenPause + time.Duration(len(m.hidden))*hiddenPauseEach)
+	}
 	return nil
+}
+
+// retryHidden makes the hidden nodes due. One that can be read has its children listed.
+func (m *mirror) retryHidden() {
+	maps.Copy(m.dueData, m.hidden)
+	m.retry = nil
 }
 
 // readDue reads the due paths together and applies the answers, parents first.
@@ -128,6 +166,11 @@ func (m *mirror) read(ctx context.Context, t *tree, q *query, path string) (view
 
 func (m *mirror) applyData(path string, v view, refusal error) {
 	node := m.nodes[path]
+	_, wasHidden := m.hidden[path]
+	if delete(m.hidden, path); wasHidden && refusal == nil && node != nil && node.depth < m.depth {
+		m.dueList[path] = struct{}{}
+	}
+	defer m.noteRefusal(path, refusal)
 	if refusal == nil && node != nil && (!v.exists || node.czxid != v.stat.Czxid && !node.unreadable) {
 		m.remove(path)
 		node = nil
@@ -144,15 +187,22 @@ func (m *mirror) applyData(path string, v view, refusal error) {
 	case node.mzxid == v.stat.Mzxid && node.unreadable == (refusal != nil):
 		return
 	}
-	if (change.Type == watch.Created || node.unreadable) && node.depth < m.depth && v.stat.EphemeralOwner == 0 {
+	if change.Type == watch.Created && node.depth < m.depth && v.stat.EphemeralOwner == 0 {
 		m.dueList[path] = struct{}{}
 	}
 	node.czxid, node.mzxid, node.unreadable = v.stat.Czxid, v.stat.Mzxid, refusal != nil
 	m.report(change)
 }
 
-// applyList leaves a node that is missing or unreadable to its data watch.
-func (m *mirror) applyList(path string, v view, _ error) {
+func (m *mirror) noteRefusal(path string, refusal error) {
+	if refusal != nil && m.nodes[path] != nil {
+		m.hidden[path] = struct{}{}
+	}
+}
+
+// applyList leaves a node that is missing to its data watch.
+func (m *mirror) applyList(path string, v view, refusal error) {
+	m.noteRefusal(path, refusal)
 	node := m.nodes[path]
 	if node == nil || !v.exists {
 		return
@@ -204,6 +254,7 @@ func (m *mirror) add(path string) *mirrored {
 func (m *mirror) remove(path string) {
 	m.removeChildren(path, m.nodes[path].children)
 	delete(m.nodes, path)
+	delete(m.hidden, path)
 	if path != m.root {
 		parent, name := znode.Split(path)
 		delete(m.nodes[parent].children, name)

@@ -33,6 +33,7 @@ func Client(t *testing.T, target Target) {
 		oneShotWatchesFireOnce, watchersShareOneServerWatch, changesMadeOfflineFire, watchSurvivesACutWhileRestoring,
 		watchersHearOfALostSession, watchRecoversFromAHiddenChange, childWatchNeedsNoNode, nodeCreatedBetweenTwoReadsIsSeen,
 		nodeWatchLastsThroughExpiry, treeWatchOrdersParentsAndChildren, continuousWatchesEndWithTheirCause,
+		hiddenNodeIsShownOnceItsACLAllows,
 	)
 	run(t, target, concurrentCallersGetTheirOwnReplies, deleteAllRemovesAnyShape, treeWatchConvergesUnderFaults)
 }

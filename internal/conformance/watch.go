@@ -235,6 +235,19 @@ func treeWatchOrdersParentsAndChildren(e *env) {
 	require.Equal(e, "-/t/a/b -/t/a +/t/a +/t/a/c=3", next())
 }
 
+func hiddenNodeIsShownOnceItsACLAllows(e *env) {
+	c, owner := e.connect(), e.connectWith(client.Config{Credentials: []client.Credential{privateCredential()}})
+	e.createWith(owner, "/t/a", "1", client.CreateOptions{ACL: privateACL()})
+	e.create(owner, "/t/a/b", "2")
+	next := e.updates(c.WatchTree(e.ctx, "/t"))
+	require.Equal(e, "+/t +/t/a", next())
+
+	e.setACL(owner, "/t/a", znode.OpenACL())
+	require.Equal(e, "~/t/a=1 +/t/a/b=2", next())
+	e.set(owner, "/t/a", "3")
+	require.Equal(e, "~/t/a=3", next())
+}
+
 func continuousWatchesEndWithTheirCause(e *env) {
 	c := e.connect()
 	e.createWith(c, "/private", "", client.CreateOptions{ACL: privateACL()})
