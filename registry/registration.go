@@ -39,6 +39,11 @@ func (s State) String() string {
 // refusalPause is the wait before a write that the server refused is tried again.
 const refusalPause = time.Second
 
+// watchDelay is how long a new registration leaves its node unwatched. A brief one
+// is spared a request and an event, and an edit that comes this early is heard of
+// this late.
+const watchDelay = 20 * time.Millisecond
+
 // Registration keeps one instance listed until it is closed. It registers
 // again, with the latest data, if its session is lost or its node is deleted.
 // It is safe for concurrent use.
@@ -51,6 +56,8 @@ type Registration struct {
 
 	// These belong to run.
 	conn    client.Conn // the last session that may have made the node
+	begun   bool        // the first create has been tried
+	unsure  bool        // a create has gone unanswered, and may land yet
 	watcher *client.Watcher
 	told    Status // the last that OnState was given
 
@@ -200,6 +207,16 @@ func (g *Registration) step(woken context.Context) {
 		g.cancel(err)
 		return
 	}
+	if !g.begun {
+		// The id is nearly always free. If not, or on any failure, reconcile looks into it.
+		if g.begun = true; g.create(conn) == nil {
+			g.report(Registered, nil)
+			select {
+			case <-time.After(watchDelay):
+			case <-woken.Done():
+			}
+		}
+	}
 	state, err := g.reconcile(conn)
 	if err == nil || state == Conflict {
 		g.report(state, err)
@@ -222,12 +239,7 @@ func (g *Registration) step(woken context.Context) {
 func (g *Registration) reconcile(conn client.Conn) (State, error) {
 	data, stat, err := conn.GetW(g.ctx, g.path, g.watcher)
 	if errors.Is(err, znode.ErrNoNode) {
-		in, change := g.current()
-		if err = create(g.ctx, conn, g.path, in, znode.Ephemeral); err == nil || errors.Is(err, client.ErrUnknownOutcome) {
-			g.conn = conn
-		}
-		if err == nil {
-			g.markStored(change)
+		if err = g.create(conn); err == nil {
 			data, stat, err = conn.GetW(g.ctx, g.path, g.watcher)
 		}
 	}
@@ -249,6 +261,18 @@ func (g *Registration) reconcile(conn client.Conn) (State, error) {
 		g.markStored(change)
 	}
 	return Registered, err
+}
+
+func (g *Registration) create(conn client.Conn) error {
+	in, change := g.current()
+	err := create(g.ctx, conn, g.path, in, znode.Ephemeral)
+	if err == nil {
+		g.conn, g.unsure = conn, false
+		g.markStored(change)
+	} else if errors.Is(err, client.ErrUnknownOutcome) {
+		g.conn, g.unsure = conn, true
+	}
+	return err
 }
 
 // adopt takes over what others have written to our node, and reports whether
@@ -306,6 +330,11 @@ func (g *Registration) report(state State, trouble error) {
 func (g *Registration) remove() error {
 	for g.conn != nil && g.conn.Context().Err() == nil {
 		ctx := context.Background() // the calls return when the session ends
+		if g.unsure {
+			// The server that we have moved to may not have applied the create yet.
+			g.unsure = errors.Is(g.conn.Sync(ctx), client.ErrUnknownOutcome)
+			continue
+		}
 		exists, stat, err := g.conn.Exists(ctx, g.path)
 		if err == nil && exists && stat.EphemeralOwner == g.conn.ID() {
 			err = g.conn.Delete(ctx, g.path, stat.Version)

@@ -21,6 +21,7 @@ func Registry(t *testing.T, target Target) {
 		registrationWaitsForTheIDsLastOwner, closeSparesAnotherSessionsNode, refusedRegistrationFails, badRecordsAreSkippedAndReported,
 		drainOutlastsHealthChecks, deregisterEndsARegistration, permanentInstancesOutliveTheirClient,
 		otherClientsRecordsCanBeDrained, cacheKeepsItsListThroughAnOutage, cachePrefersItsZone,
+		registeringWaitsForOneRequest, abandonedRegistrationIsSoughtAfterASync,
 
 		transportCallsInstancesInTurnAndSkipsADeadOne, transportRetriesOnlyWhenSafe, transportLeavesOtherHostsAlone,
 		transportUsesTLSWhenTheInstanceDoes,
@@ -151,6 +152,41 @@ func registrationSurvivesALostReply(e *env) {
 
 	f.proxy.Once(testproxy.Request(testproxy.OpDelete), cut)
 	require.NoError(e, g.Close(e.ctx))
+	require.Empty(e, e.list(r).All)
+}
+
+func registeringWaitsForOneRequest(e *env) {
+	f := e.flaky(longSession)
+	e.create(f, "/services/web", "")
+	_, release := e.stall(f, testproxy.Request(testproxy.OpGetData))
+	defer release()
+	e.register(services(f.Client), instance("a"))
+	require.Equal(e, "a:UP", describe(e.list(services(e.connect()))))
+}
+
+// Without the sync, a server that is behind would say that there is no node to remove.
+func abandonedRegistrationIsSoughtAfterASync(e *env) {
+	f := e.flaky(longSession)
+	e.create(f, "/services/web", "")
+	r, states := reporting(f.Client)
+	lost := f.proxy.Once(testproxy.Reply(testproxy.OpCreate), f.outage)
+	ctx, cancel := context.WithCancel(e.ctx)
+	result := background(func() error {
+		_, err := r.Register(ctx, instance("a"))
+		return err
+	})
+	receive(e, lost)
+	cancel()
+	require.ErrorIs(e, receive(e, result), context.Canceled)
+
+	syncsBefore, syncsAtLook := f.proxy.Count(testproxy.OpSync), make(chan int, 1)
+	f.proxy.Once(testproxy.Request(testproxy.OpExists), func() testproxy.Verdict {
+		syncsAtLook <- f.proxy.Count(testproxy.OpSync)
+		return testproxy.Pass
+	})
+	f.proxy.Restore()
+	require.Greater(e, receive(e, syncsAtLook), syncsBefore)
+	require.Equal(e, registry.Ended, receive(e, states))
 	require.Empty(e, e.list(r).All)
 }
 
