@@ -79,9 +79,13 @@ type ticket struct {
 	watched bool // the removal of the node will reach watcher
 }
 
-// watchDelay is how long a contender waits, or holds, before it watches its own
-// node. A brief turn is spared a request and an event, and a forced release that
-// comes this early is heard of this late.
+// waiterWatchDelay is watchDelay for a waiter. It can be longer, since only a list
+// that has the waiter's node grants the lock.
+const waiterWatchDelay = 250 * time.Millisecond
+
+// watchDelay is how long a holder leaves its own node unwatched. A brief turn is
+// spared a request and an event, and a forced release that comes this early is
+// heard of this late.
 func (t *ticket) watchDelay() time.Duration { return min(20*time.Millisecond, t.conn.Timeout()/20) }
 
 func newTicket(q *queue, conn client.Conn, m marker, r rank) *ticket {
@@ -191,7 +195,7 @@ func (t *ticket) waitFor(ctx context.Context, path string) error {
 		return ignore(err, znode.ErrNoNode)
 	}
 	if !t.watched {
-		brief, cancel := context.WithTimeout(ctx, t.watchDelay())
+		brief, cancel := context.WithTimeout(ctx, waiterWatchDelay)
 		defer cancel()
 		if err := t.next(brief); err == nil || !errors.Is(err, brief.Err()) {
 			return err
