@@ -52,6 +52,13 @@ type place struct {
 	czxid    int64 // 0 unless the node has been read
 }
 
+// IsContender reports whether a node of this name holds or waits for the lock at
+// its parent.
+func IsContender(name string) bool {
+	_, ok := parsePlace(name)
+	return ok
+}
+
 // parsePlace reports whether a child is a contender.
 func parsePlace(name string) (place, bool) {
 	const sequenceWidth = 10
