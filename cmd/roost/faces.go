@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 
+	"github.com/roost/roost/internal/face/console"
 	"github.com/roost/roost/internal/face/consul"
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/dns"
@@ -36,6 +37,7 @@ func mountFaces(_ *call, srv *server.Server, site *web.Site, settings zoocfg.Reg
 		nacosFace.ServeGRPC(listener)
 		site.Host.Logger().Info("listening for Nacos", "address", listener.Addr())
 	}
+	console.Mount(site, dir)
 	if settings.DNS != "" {
 		addr, err := dns.Serve(dir, settings.DNS)
 		if err != nil {
