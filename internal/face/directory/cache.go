@@ -157,10 +157,14 @@ func (c *cache) apply(batch host.Batch) {
 	c.removed = c.removed[old:]
 }
 
+// indexAt is one ahead because an index is at least 1, and a new server's first
+// change, whose zxid is 1, must raise it.
+func indexAt(zxid int64) int64 { return zxid + 1 }
+
 func (c *cache) reset(zxid int64) {
 	c.shelves, c.entries = map[string]*shelf{}, map[string]*Entry{}
 	c.private, c.unreadable = map[string][]znode.ACL{}, map[string]bool{}
-	c.removed, c.probes, c.floor = nil, 0, max(c.floor, zxid, 1)
+	c.removed, c.probes, c.floor = nil, 0, max(c.floor, indexAt(zxid))
 	for i := range c.signals {
 		wake(&c.signals[i])
 	}
@@ -207,11 +211,11 @@ func (c *cache) replace(path string, e *Entry, zxid int64, now time.Time) {
 		f.entries[path], c.entries[path] = e, e
 		c.probes += countProbes(e.Checks)
 	}
-	f.index, s.index, f.all, f.views = zxid, zxid, nil, nil
+	f.index, s.index, f.all, f.views = indexAt(zxid), indexAt(zxid), nil, nil
 	s.public.Store(nil)
 	if len(f.entries) == 0 {
 		delete(s.families, key)
-		if c.floor = zxid; len(s.families) == 0 {
+		if c.floor = f.index; len(s.families) == 0 {
 			delete(c.shelves, root)
 		}
 	}

@@ -328,3 +328,13 @@ func BenchmarkChangeReaches1000Waiters(b *testing.B) {
 		waiters.Wait()
 	}
 }
+
+func TestTheFirstWritesOfANewServerRaiseTheIndex(t *testing.T) {
+	r := newRig(t, Options{})
+	for _, id := range []string{"a", "b"} {
+		before := r.cart(r.anon).Index
+		require.Positive(t, before)
+		r.add(r.anon, cart(id))
+		require.Greater(t, r.cart(r.anon).Index, before)
+	}
+}

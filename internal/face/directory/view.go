@@ -23,8 +23,8 @@ const (
 type Service struct {
 	Name      string
 	Instances []*Entry // sorted by id
-	// Index is the newest zxid that touched the service, removals included. It is at
-	// least 1, and never falls on one member. It can rise without a visible change.
+	// Index is one past the newest zxid that touched the service, removals included.
+	// It never falls on one member, and can rise without a visible change.
 	Index int64
 	Memo
 
