@@ -1,9 +1,7 @@
 package consul
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 
@@ -12,34 +10,6 @@ import (
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/registry"
 )
-
-// isLocal reports whether e was registered with the caller's agent.
-func (c *call) isLocal(e *directory.Entry) bool {
-	return e.Origin == host.Consul && e.From == c.caller.Addr
-}
-
-// locator is Catalog.Locate or Catalog.LocateCheck.
-type locator func(context.Context, *host.Caller, string, func(*directory.Entry) bool) ([]*directory.Entry, error)
-
-// target returns the instance that the path's id means: the caller's own, or else
-// the only one, since an operator may ask from another machine.
-func (c *call) target(locate locator) (*directory.Entry, error) {
-	id := c.r.PathValue("id")
-	if id == "" {
-		return nil, badRequest("the id is missing")
-	}
-	found, err := locate(c.ctx, c.caller, id, c.isLocal)
-	if errors.Is(err, registry.ErrNotFound) {
-		found, err = locate(c.ctx, c.caller, id, func(*directory.Entry) bool { return true })
-	}
-	if err != nil {
-		return nil, err
-	}
-	if len(found) > 1 {
-		return nil, fmt.Errorf("%w: %d instances have the id %q, so ask from the address that registered the one you mean", registry.ErrConflict, len(found), id)
-	}
-	return found[0], nil
-}
 
 func (c *call) register() error {
 	var body serviceDefinition
@@ -72,11 +42,13 @@ func ignoreNotFound(err error) error {
 }
 
 func (c *call) deregister() error {
-	e, err := c.target(c.catalog.Locate)
-	if err == nil {
-		err = c.catalog.Deregister(c.ctx, c.caller, host.Consul, e)
+	e, _, err := c.target(c.byService())
+	if errors.Is(err, errUnknownID) {
+		return nil
+	} else if err != nil {
+		return err
 	}
-	return ignoreNotFound(err)
+	return ignoreNotFound(c.catalog.Deregister(c.ctx, c.caller, host.Consul, e))
 }
 
 func (c *call) maintenance() error {
@@ -91,7 +63,7 @@ func (c *call) maintenance() error {
 	if !enable {
 		reason = ""
 	}
-	e, err := c.target(c.catalog.Locate)
+	e, _, err := c.target(c.byService())
 	if err != nil {
 		return err
 	}
@@ -128,11 +100,11 @@ func (c *call) updateCheck() error {
 
 func (c *call) report(status directory.CheckStatus, output string) error {
 	report := func() error {
-		e, err := c.target(c.catalog.LocateCheck)
+		e, id, err := c.target(c.byCheck())
 		if err != nil {
 			return err
 		}
-		return c.catalog.Report(c.ctx, c.caller, host.Consul, e, c.r.PathValue("id"), status, output)
+		return c.catalog.Report(c.ctx, c.caller, host.Consul, e, id, status, output)
 	}
 	// Heartbeats are many, so only one that meets an election waits for its end.
 	if err := report(); !errors.Is(err, host.ErrNoQuorum) || c.sync(c.ctx) != nil {

@@ -84,7 +84,7 @@ func TestEachAddressIsAnAgentOfItsOwn(t *testing.T) {
 	require.Equal(t, []string{"cart-80@192.0.2.2"}, a.found("cart?passing"))
 	require.Equal(t, "192.0.2.2", decode[service](two, "GET agent/service/cart-80", "").Address)
 	require.Equal(t, "{}", a.ok("GET agent/services", ""))
-	a.refuses(http.StatusConflict, "2 instances", "PUT agent/service/deregister/cart-80", "")
+	a.refuses(http.StatusNotFound, "cart-80~192.0.2.", "PUT agent/service/deregister/cart-80", "")
 
 	two.register(`{"ID":"cart-80","Name":"basket","Port":80}`)
 	require.Equal(t, []string{"cart-80@192.0.2.1"}, a.found("cart"))
