@@ -73,6 +73,17 @@ func TestALapsedTTLTurnsCriticalAndStaysListed(t *testing.T) {
 	require.Len(t, a.found("cart"), 1)
 }
 
+func TestACriticalInstanceHasAMinuteToRecover(t *testing.T) {
+	t.Parallel()
+	for given, want := range map[string]time.Duration{"": 0, "5s": time.Minute, "10m": 10 * time.Minute} {
+		var d checkDefinition
+		require.NoError(t, decodeJSON([]byte(`{"TTL":"30s","DeregisterCriticalServiceAfter":"`+given+`"}`), &d))
+		c, err := d.check("Check")
+		require.NoError(t, err)
+		require.Equal(t, want, c.DeregisterAfter, given)
+	}
+}
+
 func TestEachAddressIsAnAgentOfItsOwn(t *testing.T) {
 	t.Parallel()
 	a := start(t)

@@ -9,11 +9,16 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/registry"
 )
+
+// minDeregisterAfter is Consul's. A check starts critical, so clients that ask for
+// less would lose an instance that is still starting.
+const minDeregisterAfter = time.Minute
 
 // serviceDefinition is the body of a registration. Unknown fields are ignored, since
 // newer clients add them. Those that would change its meaning are listed, to be refused.
@@ -150,6 +155,9 @@ func (d *checkDefinition) check(field string) (directory.Check, error) {
 	c := directory.Check{ID: d.CheckID, Name: d.Name, Notes: d.Notes, Status: d.Status, DeregisterAfter: cmp.Or(after, afterToo)}
 	if err := cmp.Or(d.refuseUnsupported(field), ttlErr, intervalErr, timeoutErr, afterErr, afterTooErr); err != nil {
 		return c, err
+	}
+	if c.DeregisterAfter > 0 {
+		c.DeregisterAfter = max(c.DeregisterAfter, minDeregisterAfter)
 	}
 	switch probed := d.HTTP != "" || d.TCP != ""; {
 	case d.Status != "" && !isStatus(d.Status):
