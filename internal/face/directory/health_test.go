@@ -209,3 +209,15 @@ func TestASilentLeaseGoesDownUntilItsNextRenewal(t *testing.T) {
 	r.until(none)
 	require.ErrorIs(t, r.Renew(t.Context(), r.anon, host.Consul, e), registry.ErrNotFound)
 }
+
+func TestARefusedRegistrationTakesNoLease(t *testing.T) {
+	r := newRig(t, Options{})
+	readOnly := []znode.ACL{{Perms: znode.PermRead, Scheme: znode.SchemeWorld, ID: "anyone"}}
+	_, err := r.Host().Tree(host.System()).Create(t.Context(), registry.DefaultRoot, nil, client.CreateOptions{ACL: readOnly})
+	require.NoError(t, err)
+	zxid := r.Host().Zxid()
+	_, err = r.Register(t.Context(), r.anon, cart("a", Check{ID: "beat", Kind: TTL, Interval: host.MaxTTL, Status: Passing}))
+	require.ErrorIs(t, err, znode.ErrNoAuth)
+	require.Zero(t, r.Host().LeaseStats(host.Consul).Live)
+	require.Equal(t, zxid, r.Host().Zxid())
+}

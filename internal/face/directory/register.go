@@ -71,6 +71,9 @@ func (c Catalog) register(ctx context.Context, caller *host.Caller, r *Registrat
 	if err != nil {
 		return nil, err
 	}
+	if err := c.d.mayStore(caller, e, old); err != nil {
+		return nil, err
+	}
 	if err := c.fill(ctx, e, old, r); err != nil {
 		return nil, err
 	}
@@ -117,6 +120,17 @@ func (c Catalog) place(caller *host.Caller, r *Registration) (e, old *Entry, err
 	return e, old, err
 }
 
+// mayStore refuses before fill, which takes leases in the server's own name.
+func (d *Directory) mayStore(caller *host.Caller, e, old *Entry) error {
+	if old != nil {
+		return mayWrite(caller, old)
+	}
+	if _, acl := d.nearest(e.Path); !caller.May(znode.PermCreate, acl) {
+		return fmt.Errorf("%s: %w", e.Path, znode.ErrNoAuth)
+	}
+	return nil
+}
+
 // fill completes e from what it replaces.
 func (c Catalog) fill(ctx context.Context, e, old *Entry, r *Registration) (err error) {
 	e.Permanent = r.TTL == 0 && r.Lease == 0
@@ -161,9 +175,6 @@ func (d *Directory) sameLifetime(old *Entry, r *Registration) bool {
 }
 
 func (c Catalog) rewrite(ctx context.Context, caller *host.Caller, old, e *Entry, data []byte) (err error) {
-	if err := mayWrite(caller, old); err != nil {
-		return err
-	}
 	if old.Lease() != 0 && !old.Shared {
 		if err := c.d.host.Renew(ctx, old.Lease()); errors.Is(err, host.ErrNoLease) {
 			return znode.ErrNoNode // it has lapsed since we looked
@@ -181,9 +192,6 @@ func (c Catalog) rewrite(ctx context.Context, caller *host.Caller, old, e *Entry
 func (c Catalog) create(ctx context.Context, caller *host.Caller, old, e *Entry, data []byte, r *Registration) (err error) {
 	var ops []client.Op
 	if old != nil {
-		if err := mayWrite(caller, old); err != nil {
-			return err
-		}
 		ops, e.acl = []client.Op{client.DeleteOp(old.Path, old.Stat.Version)}, old.acl
 	} else {
 		ops, e.acl = c.d.ancestry(caller, e.Path)
@@ -218,17 +226,7 @@ func (d *Directory) InheritedACL(caller *host.Caller, path string) []znode.ACL {
 // ACL for them all. These clients cannot name an ACL, so it is that of the
 // nearest node above, widened if the caller could not otherwise keep its instance.
 func (d *Directory) ancestry(caller *host.Caller, path string) (ops []client.Op, acl []znode.ACL) {
-	var missing []string
-	acl = znode.OpenACL()
-	d.host.Read(host.System(), func(v host.View) {
-		for parent, _ := znode.Split(path); parent != "/"; parent, _ = znode.Split(parent) {
-			if node, err := v.Get(parent); err == nil {
-				acl = node.ACL
-				return
-			}
-			missing = append(missing, parent)
-		}
-	})
+	missing, acl := d.nearest(path)
 	if !caller.May(znode.PermRead, acl) || !caller.May(znode.PermWrite, acl) || !caller.May(znode.PermDelete, acl) {
 		acl = slices.Clone(acl)
 		for _, id := range caller.Identities {
@@ -241,4 +239,19 @@ func (d *Directory) ancestry(caller *host.Caller, path string) (ops []client.Op,
 		ops = append(ops, client.CreateOp(parent, []byte{}, client.CreateOptions{Mode: znode.Container, ACL: acl}))
 	}
 	return ops, acl
+}
+
+// nearest returns the missing parents of path, deepest first, and the ACL of the node above them.
+func (d *Directory) nearest(path string) (missing []string, acl []znode.ACL) {
+	acl = znode.OpenACL()
+	d.host.Read(host.System(), func(v host.View) {
+		for parent, _ := znode.Split(path); parent != "/"; parent, _ = znode.Split(parent) {
+			if node, err := v.Get(parent); err == nil {
+				acl = node.ACL
+				return
+			}
+			missing = append(missing, parent)
+		}
+	})
+	return missing, acl
 }
