@@ -118,3 +118,17 @@ func (h *faceHost) Sync(ctx context.Context) error {
 	_, err := h.submit(ctx, nil, state.Sender{}, wire.OpSync, wire.AppendString(nil, "/"))
 	return err
 }
+
+func (h *faceHost) SyncQuietly(ctx context.Context) error {
+	for asked := time.Now(); !h.Stale(); {
+		if h.replica.Alone() || h.replica.Confirmed().After(asked) {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(tick / 2):
+		}
+	}
+	return host.ErrNoQuorum
+}

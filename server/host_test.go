@@ -311,6 +311,22 @@ func TestAStalledSubscriberHoldsUpNoWriteAndStartsAgain(t *testing.T) {
 	require.Greater(t, m.resets, 1)
 }
 
+func TestAQuietSyncShowsEveryAcknowledgedWrite(t *testing.T) {
+	t.Parallel()
+	e, ctx := hosttest.StartEnsemble(t, server.Config{}), t.Context()
+	for i := range 12 {
+		path, reader := fmt.Sprint("/n", i), e[(i+1)%3].Host()
+		eventually(t, func() bool {
+			_, err := e[i%3].Host().Tree(anyone).Create(ctx, path, nil, withParents)
+			return err == nil || errors.Is(err, znode.ErrNodeExists)
+		})
+		for reader.SyncQuietly(ctx) != nil { // a loaded machine can cause an election
+			e.Roles()
+		}
+		require.True(t, exists(reader, path))
+	}
+}
+
 func TestWithoutAQuorumFacesReadButDoNotWrite(t *testing.T) {
 	t.Parallel()
 	e, ctx := hosttest.StartEnsemble(t, server.Config{}), t.Context()
@@ -330,6 +346,7 @@ func TestWithoutAQuorumFacesReadButDoNotWrite(t *testing.T) {
 	_, err = h.Tree(anyone).Create(ctx, "/never", nil, withParents)
 	require.ErrorIs(t, err, client.ErrNotSent)
 	require.ErrorIs(t, h.Sync(ctx), host.ErrNoQuorum)
+	require.ErrorIs(t, h.SyncQuietly(ctx), host.ErrNoQuorum)
 	require.ErrorIs(t, h.Renew(ctx, id), host.ErrNoQuorum)
 	require.ErrorIs(t, h.Renew(ctx, 12345), host.ErrNoQuorum, "it cannot know that there is none")
 	require.Equal(t, 1, len(slices.DeleteFunc(h.Members(ctx), func(m host.Member) bool { return !m.Reachable })))

@@ -44,6 +44,9 @@ type Host interface {
 	// Sync waits until this member has applied every write that was acknowledged
 	// to anyone before the call. It fails with ErrNoQuorum within about a second.
 	Sync(ctx context.Context) error
+	// SyncQuietly is Sync for heartbeats. Where Sync puts a record in an ensemble's
+	// log, it waits for the members' next exchange, which takes up to about 100 ms.
+	SyncQuietly(ctx context.Context) error
 	// Subscribe has handle told of every change at or below path, which need not
 	// exist. It ignores ACLs: each Change carries the list to check. handle runs on
 	// a goroutine of the subscription, one Batch at a time, and may call the Host.

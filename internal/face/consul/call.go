@@ -50,10 +50,13 @@ func (f *face) serve(route *route, w http.ResponseWriter, r *http.Request) (err 
 			return err
 		}
 	}
-	if route.fresh == always || c.consistent || route.fresh == unlessStale && !c.stale {
-		if err := f.sync(c.ctx); err != nil {
-			return err
-		}
+	if route.fresh == quietly {
+		err = f.throughElection(c.ctx, f.host.SyncQuietly)
+	} else if route.fresh == always || c.consistent || route.fresh == unlessStale && !c.stale {
+		err = f.sync(c.ctx)
+	}
+	if err != nil {
+		return err
 	}
 	if err := f.passFirstZxid(c.ctx); err != nil {
 		return err
@@ -75,10 +78,12 @@ func (f *face) passFirstZxid(ctx context.Context) error {
 	return err
 }
 
-// sync is Host.Sync, through an election.
-func (f *face) sync(ctx context.Context) error {
+func (f *face) sync(ctx context.Context) error { return f.throughElection(ctx, f.host.Sync) }
+
+// throughElection repeats sync until there is a quorum, or patience ends.
+func (f *face) throughElection(ctx context.Context, sync func(context.Context) error) error {
 	for began := time.Now(); ; {
-		err := f.host.Sync(ctx)
+		err := sync(ctx)
 		if !errors.Is(err, host.ErrNoQuorum) || time.Since(began) > electionPatience {
 			return err
 		}

@@ -40,6 +40,7 @@ const (
 	onRequest   freshness = iota // with ?consistent, so discovery works without a quorum
 	unlessStale                  // unless it has ?stale
 	always
+	quietly // always, and with nothing in the log, for a heartbeat
 )
 
 // route is one endpoint. params are those that it takes beside commonParams.
@@ -83,7 +84,7 @@ func (f *face) routes() http.Handler {
 		{"DELETE /v1/kv/{key...}", (*call).deleteKeys, always, []string{"recurse", "cas"}},
 
 		{"PUT /v1/session/create", (*call).createSession, always, nil},
-		{"PUT /v1/session/renew/{id}", (*call).renewSession, always, nil},
+		{"PUT /v1/session/renew/{id}", (*call).renewSession, quietly, nil},
 		{"PUT /v1/session/destroy/{id}", (*call).destroySession, always, nil},
 		{"GET /v1/session/info/{id}", (*call).sessionInfo, unlessStale, nil},
 		{"GET /v1/session/list", (*call).listSessions, unlessStale, nil},

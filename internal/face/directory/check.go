@@ -196,7 +196,7 @@ func (d *Directory) renewCheck(ctx context.Context, e *Entry, c *Check) error {
 
 // current reports whether e is still the latest version of its node.
 func (d *Directory) current(ctx context.Context, e *Entry) bool {
-	if d.host.Sync(ctx) != nil {
+	if d.host.SyncQuietly(ctx) != nil {
 		return false
 	}
 	_, stat, err := d.host.Tree(host.System()).Exists(ctx, e.Path)

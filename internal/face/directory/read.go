@@ -82,15 +82,15 @@ func (c Catalog) ByCheck(ctx context.Context, caller *host.Caller, id string) (f
 // It fails with registry.ErrNotFound only once this member is up to date, since
 // the instance may just have registered with another.
 func (c Catalog) Locate(ctx context.Context, caller *host.Caller, id string, accept func(*Entry) bool) ([]*Entry, error) {
-	return c.locate(ctx, id, accept, func() ([]*Entry, error) { return c.ByID(ctx, caller, id) })
+	return locate(ctx, c.d.host.Sync, id, accept, func() ([]*Entry, error) { return c.ByID(ctx, caller, id) })
 }
 
-// LocateCheck is to ByCheck as Locate is to ByID.
+// LocateCheck is to ByCheck as Locate is to ByID. It is for heartbeats, so it logs nothing.
 func (c Catalog) LocateCheck(ctx context.Context, caller *host.Caller, id string, accept func(*Entry) bool) ([]*Entry, error) {
-	return c.locate(ctx, id, accept, func() ([]*Entry, error) { return c.ByCheck(ctx, caller, id) })
+	return locate(ctx, c.d.host.SyncQuietly, id, accept, func() ([]*Entry, error) { return c.ByCheck(ctx, caller, id) })
 }
 
-func (c Catalog) locate(ctx context.Context, id string, accept func(*Entry) bool, find func() ([]*Entry, error)) ([]*Entry, error) {
+func locate(ctx context.Context, sync func(context.Context) error, id string, accept func(*Entry) bool, find func() ([]*Entry, error)) ([]*Entry, error) {
 	for synced := false; ; synced = true {
 		found, err := find()
 		if found = slices.DeleteFunc(found, func(e *Entry) bool { return !accept(e) }); err != nil || len(found) > 0 {
@@ -99,7 +99,7 @@ func (c Catalog) locate(ctx context.Context, id string, accept func(*Entry) bool
 		if synced {
 			return nil, fmt.Errorf("%w: %q", registry.ErrNotFound, id)
 		}
-		if err := c.d.host.Sync(ctx); err != nil {
+		if err := sync(ctx); err != nil {
 			return nil, err
 		}
 	}
