@@ -18,7 +18,7 @@ import (
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/web"
 	"github.com/roost/roost/internal/face/web/webtest"
-	"github.com/roost/roost/internal/host/hosttest"
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/interop/harness"
 )
 
@@ -40,8 +40,8 @@ func startChromium(t *testing.T) context.Context {
 }
 
 // serveConsole returns the console's URL.
-func serveConsole(t *testing.T, s *hosttest.Server) (string, *directory.Directory) {
-	site, dir := web.New(s.Host()), directory.New(s.Host(), directory.Options{})
+func serveConsole(t *testing.T, h host.Host) (string, *directory.Directory) {
+	site, dir := web.New(h), directory.New(h, directory.Options{})
 	console.Mount(site, dir)
 	return webtest.Serve(t, site), dir
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/config"
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/host/hosttest"
 	"github.com/roost/roost/internal/launch"
 	"github.com/roost/roost/interop/harness"
@@ -32,6 +33,7 @@ func TestConsole(t *testing.T) {
 		"markup shows as text":                consoleShowsMarkupAsText,
 		"an edit changes no other byte":       consoleKeepsBytes,
 		"an admin signs in to close sessions": consoleSignsIn,
+		"the tree is paged and changed":       consoleManagesTheTree,
 		"every view fits every window":        consoleViewsFit,
 	} {
 		t.Run(name, func(t *testing.T) { t.Parallel(); test(browser, t) })
@@ -41,7 +43,7 @@ func TestConsole(t *testing.T) {
 // loneConsole returns a new server, a session on it, and its console's URL.
 func loneConsole(t *testing.T) (*hosttest.Server, *client.Client, string) {
 	s := hosttest.Start(t, server.Config{})
-	base, _ := serveConsole(t, s)
+	base, _ := serveConsole(t, s.Host())
 	return s, s.Client(), base
 }
 
@@ -81,6 +83,9 @@ func consoleFollowsInstances(browser context.Context, t *testing.T) {
 
 	require.NoError(t, c.Close(t.Context()))
 	tab.shows("main", "No instance is registered")
+
+	require.NoError(t, cluster.Servers[0].Kill())
+	tab.shows("#banners", "The server does not answer")
 }
 
 func consoleFollowsALock(browser context.Context, t *testing.T) {
@@ -227,15 +232,49 @@ func consoleKeepsBytes(browser context.Context, t *testing.T) {
 	tab.shows("main pre", "000000  7b 22 69 64")
 }
 
+func consoleManagesTheTree(browser context.Context, t *testing.T) {
+	_, c, base := loneConsole(t)
+	ops := []client.Op{client.CreateOp("/jobs", nil, client.CreateOptions{})}
+	for i := range 150 {
+		ops = append(ops, client.CreateOp(fmt.Sprintf("/jobs/job%03d", i), nil, client.CreateOptions{}))
+	}
+	_, err := c.Multi(t.Context(), ops...)
+	require.NoError(t, err)
+	tab := openTab(browser, t, base+"/ui/tree?path=/jobs")
+	tab.press("Next")
+	tab.shows("tbody tr", "job100")
+	tab.do(chromedp.KeyEvent("/042"))
+	tab.shows("tbody tr", "job042")
+	tab.until("location.search === '?path=/jobs&filter=042'")
+
+	tab.press("New child")
+	tab.fill("data", "soon")
+	tab.fill("name", "job007\r")
+	tab.shows("dialog [role=alert]", "already exists")
+	tab.fill("name", "later\r")
+	tab.shows("main pre", "soon")
+	requireData(t, c, "/jobs/later", "soon")
+
+	tab.press("Delete")
+	tab.press("Delete")
+	tab.shows(".pager", "100 of 150")
+}
+
+// preserving is a server on which self-preservation is acting.
+type preserving struct{ host.Host }
+
+func (preserving) LeaseStats(host.Class) host.LeaseStats { return host.LeaseStats{Preserving: true} }
+
 func consoleSignsIn(browser context.Context, t *testing.T) {
 	s := hosttest.Start(t, server.Config{RequireAuth: []string{znode.SchemeDigest}})
-	base, _ := serveConsole(t, s)
+	base, _ := serveConsole(t, preserving{s.Host()})
 	_, err := s.Client(client.Digest("amy", "hunter2")).Create(t.Context(), "/mine", nil, client.CreateOptions{Mode: znode.Ephemeral})
 	require.NoError(t, err)
 	tab := openTab(browser, t, base+"/ui/sessions")
 	tab.shows("main", "Sign in to continue")
 	tab.signIn("amy", "hunter2")
 	tab.shows("main", "only an admin")
+	tab.shows("#banners", "Self-preservation is acting")
 
 	tab.press("Sign out")
 	tab.press("Sign in")

@@ -29,7 +29,7 @@ var consoleShots = flag.String("console-shots", "", "a directory in which to sav
 
 func consoleViewsFit(browser context.Context, t *testing.T) {
 	leader, followers := hosttest.StartEnsemble(t, server.Config{}).Roles()
-	base, dir := serveConsole(t, leader)
+	base, dir := serveConsole(t, leader.Host())
 	c := leader.Client()
 	furnishServices(t, c, dir)
 	furnishTree(t, c, followers)
@@ -38,7 +38,7 @@ func consoleViewsFit(browser context.Context, t *testing.T) {
 	tab.signIn("", leader.AdminToken())
 	if *consoleShots != "" {
 		go keepBusy(t.Context(), c)
-		time.Sleep(30 * time.Second) // to fill the charts
+		time.Sleep(10 * time.Second) // to fill the charts
 	}
 	for _, view := range []struct{ name, path, press, want string }{
 		{"overview", "/", "", "follower"},

@@ -16,6 +16,11 @@ import (
 // groupsRoot holds Nacos's stores, two levels down.
 const groupsRoot = "/nacos/config"
 
+func isDocument(path string) bool {
+	root, name := znode.Split(path)
+	return root == config.DefaultRoot && config.FormatOf(name) != "" || parentOf(parentOf(root)) == groupsRoot
+}
+
 type documents struct {
 	children
 	Roots []string `json:"roots"` // the stores to choose from

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -69,6 +68,7 @@ func (e *ensemble) next(at time.Time, members []host.Member) ensemble {
 type member struct {
 	ID          uint32 `json:"id"`
 	Address     string `json:"address"`
+	PeerAddress string `json:"peerAddress"`
 	Role        string `json:"role"`
 	Self        bool   `json:"self"`
 	Reachable   bool   `json:"reachable"`
@@ -101,7 +101,7 @@ func (s *console) overview(c *call) (overview, error) {
 	for i := range e.members {
 		m := &e.members[i]
 		o.Members = append(o.Members, member{
-			ID: m.ID, Address: cmp.Or(m.ClientAddr, m.PeerAddr), Role: m.Role, Self: m.Self, Reachable: m.Reachable, NoQuorum: m.Stale,
+			ID: m.ID, Address: m.ClientAddr, PeerAddress: m.PeerAddr, Role: m.Role, Self: m.Self, Reachable: m.Reachable, NoQuorum: m.Stale,
 			Zxid: id(m.Zxid), Lag: m.Lag, Connections: m.Connections, Watches: m.Watches, Uptime: m.Uptime.Milliseconds(), Version: m.Version,
 		})
 		if o.Watches += m.Watches; m.Self {

@@ -142,6 +142,7 @@ type node struct {
 	Children int32    `json:"children"`
 	Owner    id       `json:"owner,omitzero"`
 	Lease    string   `json:"lease,omitempty"` // the owner's class, if it is a lease
+	Document bool     `json:"document"`        // it is edited where its history is kept
 }
 
 func (s *console) node(c *call) (node, error) {
@@ -156,6 +157,7 @@ func (s *console) node(c *call) (node, error) {
 	answer := node{
 		revision: revision{stat.Version, id(stat.Mzxid)}, Data: n.Data, Czxid: id(stat.Czxid), Pzxid: id(stat.Pzxid), Created: stat.Ctime,
 		Modified: stat.Mtime, Cversion: stat.Cversion, Aversion: stat.Aversion, Children: stat.NumChildren, Owner: id(stat.EphemeralOwner),
+		Document: isDocument(n.Path),
 	}
 	if lease, ok := s.host.Lease(host.LeaseID(stat.EphemeralOwner)); ok {
 		answer.Lease = lease.Class.String()

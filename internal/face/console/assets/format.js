@@ -8,12 +8,12 @@ export function setClock(serverNow) {
   skew = serverNow - Date.now();
 }
 
-export const number = (n) => n.toLocaleString('en-US', {maximumFractionDigits: n < 10 ? 2 : n < 100 ? 1 : 0});
+export const number = (n) => n.toLocaleString('en-US', n < 100 ? {maximumSignificantDigits: 3} : {maximumFractionDigits: 0});
 export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
 
 export function size(bytes) {
   const power = Math.min(Math.floor(Math.log2(bytes || 1) / 10), 3);
-  return `${number(Math.round(bytes / 1024 ** power * 10) / 10)} ${['B', 'KiB', 'MiB', 'GiB'][power]}`;
+  return `${number(Math.round(bytes / 1024 ** power * 10) / 10)}\u00a0${['B', 'KiB', 'MiB', 'GiB'][power]}`;
 }
 
 export function duration(millis) {

@@ -52,7 +52,7 @@ const known = (cell) => (m) => (m.reachable ? cell(m) : faint('–'));
 const members = (rows) => table(rows, (m) => m.id, [
   ['Member', (m) => [h('b', m.id), m.self && faint(' this one')]],
   ['Role', role],
-  ['Address', (m) => mono(m.address)],
+  ['Address', (m) => (m.address ? mono(m.address) : [mono(m.peerAddress), h('small', 'peer port')]), 'name'],
   ['Lag', known((m) => number(m.lag)), 'num'],
   ['Zxid', known((m) => mono(m.zxid)), 'num wide'],
   ['Connections', known((m) => number(m.connections)), 'num wide'],

@@ -37,7 +37,7 @@ function bar({up, down, out}) {
 const oneService = (path) => [
   heading(crumbs(['Services', href('services')], [nameOf(path)]), filterBox('Filter instances')),
   live('instances', ({service: s, unreadable, ...page}) => [
-    unreadable && card(cardHead(count(s.unreadable, 'unreadable record'), faint('Discovery skips them.')), table(unreadable, (r) => r.path, [
+    unreadable && card(cardHead(count(s.unreadable, 'unreadable record'), faint('roost skips these, but Curator may fail the whole service.')), table(unreadable, (r) => r.path, [
       ['Node', (r) => link(href('tree', {path: r.path}), mono(nameOf(r.path))), 'name'],
       ['Fault', (r) => r.reason.replace(`${r.path}: `, ''), 'name'],
     ])),

@@ -47,11 +47,9 @@ function data(path, node) {
   const forms = {text: () => lossyText(bytes), ...(json && {json: () => json}), hex: () => hexDump(bytes)};
   const form = Object.hasOwn(forms, param('as')) ? param('as') : json ? 'json' : text === null ? 'hex' : 'text';
   const tab = (name) => button({text: 'Text', json: 'JSON', hex: 'Hex'}[name], () => adjust({as: name}), 'tab', {'aria-pressed': String(name === form)});
-  // A document is edited where its history is kept.
-  const isDocument = parentOf(path) === '/config' && /\.(ya?ml|json|properties)$/i.test(path);
   return card(
     cardHead(['Data ', faint(size(bytes.length))], bytes.length > 0 && h('span.tabs', Object.keys(forms).map(tab)),
-      button('Edit', () => (isDocument ? go(href('config', {name: nameOf(path)})) : edit(path, node))),
+      button('Edit', () => (node.document ? go(href('config', {root: parentOf(path), name: nameOf(path)})) : edit(path, node))),
       path !== '/' && button('Delete', () => remove(path, node), 'risky')),
     bytes.length ? h(`pre.data.${form}`, {tabindex: 0}, forms[form]()) : h('p.inset.faint', node.data === null ? 'Null' : 'Empty'));
 }
