@@ -243,7 +243,10 @@ func consoleManagesTheTree(browser context.Context, t *testing.T) {
 	tab := openTab(browser, t, base+"/ui/tree?path=/jobs")
 	tab.press("Next")
 	tab.shows("tbody tr", "job100")
-	tab.do(chromedp.KeyEvent("/042"))
+	tab.do(chromedp.KeyEvent("/"))
+	// Unlike a keyboard, chromedp types a key even if the page has taken it, so that is typed over.
+	tab.until("document.activeElement.type === 'search' && !document.activeElement.select()")
+	tab.do(chromedp.KeyEvent("042"))
 	tab.shows("tbody tr", "job042")
 	tab.until("location.search === '?path=/jobs&filter=042'")
 

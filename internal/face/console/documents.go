@@ -111,18 +111,17 @@ type documentChange struct {
 	To         int32 // the version to roll back to
 }
 
-// storeFor returns the store to change, if the document is as the user saw it. A new
-// document gets the ACL of the store's root.
+// storeFor returns the store to change, if the document is as the user saw it.
 func (s *console) storeFor(c *call, in *documentChange) (*config.Store, error) {
-	if !in.New {
-		return config.NewStore(c.tree, config.Options{Root: in.Root}), s.unchanged(c, znode.Join(in.Root, in.Name), in.revision)
-	}
-	in.Version = config.Absent
-	root, err := s.get(c, in.Root)
-	if err != nil && !errors.Is(err, znode.ErrNoNode) {
+	path := znode.Join(in.Root, in.Name)
+	if err := znode.CheckPath(path); err != nil {
 		return nil, err
 	}
-	return config.NewStore(c.tree, config.Options{Root: in.Root, ACL: root.ACL}), nil
+	if !in.New {
+		return config.NewStore(c.tree, config.Options{Root: in.Root}), s.unchanged(c, path, in.revision)
+	}
+	in.Version = config.Absent
+	return config.NewStore(c.tree, config.Options{Root: in.Root, ACL: s.dir.InheritedACL(c.caller, path)}), nil
 }
 
 func (s *console) checkDocument(_ *call, in documentChange) (config.Format, error) {

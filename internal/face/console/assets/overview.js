@@ -9,9 +9,12 @@ export const overview = () => [heading('Overview'), live('overview', (o) => [
     tile(link('/ui/sessions', 'Sessions'), o.sessions, count(o.members.reduce((sum, m) => sum + m.connections, 0), 'connection')),
     tile('Watches', o.watches, 'on all members'),
     tile(link('/ui/services', 'Leases'), o.leases, 'Eureka, Consul, Nacos')),
-  h('div.halves', chart('ZooKeeper requests', o.traffic ?? [], 'rate', '/s'), chart('Mean latency', o.traffic ?? [], 'latency', ' ms')),
+  h('div.halves', chart('ZooKeeper requests', o.traffic ?? [], 'rate', perSecond), chart('Mean latency', o.traffic ?? [], 'latency', delay)),
   card(cardHead('Members'), members(o.members)),
 ])];
+
+const perSecond = (rate) => `${number(rate)}/s`;
+const delay = (millis) => (millis > 0 && millis < 1 ? `${number(millis * 1000)} µs` : `${number(millis)} ms`);
 
 const tile = (title, value, note) => h('section.card.tile', h('h2', title), h('strong', number(value)), faint(note));
 
@@ -25,9 +28,9 @@ function welcome(self) {
     'roost lock /locks/demo -- sleep 60')));
 }
 
-function chart(title, points, measure, unit) {
+function chart(title, points, measure, spell) {
   const now = points.at(-1);
-  const head = cardHead(title, h('strong.reading', now ? number(now[measure]) + unit : '–'));
+  const head = cardHead(title, h('strong.reading', now ? spell(now[measure]) : '–'));
   if (points.length < 2) return card(head, h('div.chart.waiting', faint('Measuring…')));
   const span = now.at - points[0].at;
   const peak = Math.max(...points.map((p) => p[measure])) || 1;
@@ -35,7 +38,7 @@ function chart(title, points, measure, unit) {
   const top = Math.ceil(peak * 1.05 / step) * step;
   const line = `M${points.map((p) => `${((p.at - points[0].at) / span * 100).toFixed(2)},${(100 - p[measure] / top * 100).toFixed(2)}`).join('L')}`;
   return card(head, h('div.chart',
-    h('div.scale', faint(number(top)), faint('0')),
+    h('div.scale', faint(spell(top)), faint('0')),
     h('svg', {viewBox: '0 0 100 100', preserveAspectRatio: 'none', role: 'img', 'aria-label': `${title}, over the last ${duration(span)}`},
       h('path.grid', {d: 'M0,0H100M0,50H100M0,100H100'}), h('path.area', {d: `${line}V100H0Z`}), h('path.line', {d: line})),
     h('div.span', faint(`${duration(span)} ago`), faint('now'))));
