@@ -23,6 +23,8 @@ var protocols = []struct {
 	{"Go", openGoAPI},
 	{"Eureka", openEureka},
 	{"Consul", openConsul},
+	{"Nacos gRPC", openNacosGRPC},
+	{"Nacos HTTP", openNacosHTTP},
 	{"DNS", openDNS},
 }
 

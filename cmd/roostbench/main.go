@@ -54,7 +54,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
    roostbench run --server zk1:2181,zk2:2181,zk3:2181 --workload get,lock`,
 		Commands: []*cli.Command{
 			b.compareCommand(), b.runCommand(), b.footprintCommand(), b.growthCommand(),
-			b.failoverCommand(), b.apiCommand(), b.cliCommand(), b.eurekaCommand(), b.consulCommand(),
+			b.failoverCommand(), b.apiCommand(), b.nacosCommand(), b.cliCommand(), b.eurekaCommand(), b.consulCommand(),
 		},
 		Writer: stdout, ErrWriter: stderr,
 		ExitErrHandler: func(*cli.Context, error) {}, // main exits, after the clean-up

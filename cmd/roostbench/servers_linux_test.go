@@ -32,6 +32,7 @@ func TestEveryCommandMeasuresRealProcessesAndRemovesTheirFiles(t *testing.T) {
 		"failover --only roost --fault kill,term --trials 1":                                                2,
 		"api --only roost --workload get-1 --rounds 1 --duration 20ms":                                      1,
 		"eureka --instances 150 --connections 5 --interval 200ms --rounds 1":                                5,
+		"nacos --listeners 20 --trials 1":                                                                   4,
 		"cli --only roost --trials 1":                                                                       1,
 	} {
 		t.Run(strings.Fields(line)[0], func(t *testing.T) {
