@@ -69,11 +69,15 @@ func digest(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// catchUp comes before a client's read of documents. Clients take any other digest
+// for a newer one, so a member that is behind would roll their settings back.
+// Refused, they try another member, and keep what they have.
+func (f *Face) catchUp(ctx context.Context) error {
+	return patiently(ctx, func() error { return f.host.Sync(ctx) })
+}
+
 // node reads this member's copy. A missing node has no data.
 func (f *Face) node(caller *host.Caller, path string) (node host.Node, err error) {
-	if f.host.Stale() && f.host.Zxid() == 0 {
-		return node, fmt.Errorf("%w, and no data yet", host.ErrNoQuorum)
-	}
 	f.host.Read(caller, func(v host.View) { node, err = v.Get(path) })
 	if err != nil && !errors.Is(err, znode.ErrNoNode) {
 		return host.Node{}, fmt.Errorf("%s: %w", path, err)
@@ -98,10 +102,8 @@ func (f *Face) get(ctx context.Context, caller *host.Caller, k docKey, tag strin
 	if tag != "" {
 		return document{}, unsupported("a document's tag")
 	}
-	if !f.host.Stale() {
-		// A client may have published through another member. Without a quorum, the
-		// last state is better than none.
-		_ = f.host.Sync(ctx)
+	if err := f.catchUp(ctx); err != nil {
+		return document{}, err
 	}
 	node, err := f.node(caller, path)
 	if err == nil && len(node.Data) == 0 {

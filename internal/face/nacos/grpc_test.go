@@ -74,7 +74,7 @@ func TestAClientWhoseLeaseHasEndedIsMadeToConnectAgain(t *testing.T) {
 	require.Equal(t, codeNotSetUp, p.try("HealthCheckRequest", "{}").ErrorCode)
 }
 
-func TestInstancesOutlastAMemberThatStopsAndReadsOutlastTheQuorum(t *testing.T) {
+func TestAMemberWithoutAQuorumServesInstancesButNoDocumentThatMayBeOld(t *testing.T) {
 	t.Parallel()
 	leader, followers := hosttest.StartEnsemble(t, server.Config{}).Roles()
 	first, second := mount(t, followers[0], directory.Options{}), mount(t, followers[1], directory.Options{})
@@ -88,7 +88,12 @@ func TestInstancesOutlastAMemberThatStopsAndReadsOutlastTheQuorum(t *testing.T) 
 	leader.Stop()
 	require.Eventually(t, func() bool { return !p.try("HealthCheckRequest", "{}").Success }, patience, 10*time.Millisecond)
 	require.Equal(t, "1", p.ask("ServiceQueryRequest", `{"serviceName":"cart"}`).ServiceInfo.String())
-	require.Equal(t, "1", second.ok("GET cs/configs", "dataId=a"))
+	listened := make(chan int)
+	go func() {
+		listened <- second.do("POST cs/configs/listener", listening("a|DEFAULT_GROUP|a newer one")).Code
+	}()
+	second.refuses(503, "quorum", "GET cs/configs", "dataId=a")
+	require.Equal(t, 503, <-listened)
 }
 
 func TestAListenerIsToldInItsOwnSpellingAndOnlyOfWhatItMayRead(t *testing.T) {

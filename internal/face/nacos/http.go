@@ -189,19 +189,6 @@ func parseListening(list string) (docs []held, _ error) {
 	return docs, nil
 }
 
-// listenToAll returns those of docs that differ already.
-func (l *listener) listenToAll(caller *host.Caller, docs []held) ([]docKey, error) {
-	changed := []docKey{}
-	for _, doc := range docs {
-		if differs, err := l.listen(caller, doc.docKey, doc.MD5); err != nil {
-			return nil, err
-		} else if differs {
-			changed = append(changed, doc.docKey)
-		}
-	}
-	return changed, nil
-}
-
 func (c *call) listenToConfigs() error {
 	docs, err := parseListening(c.form.Get("Listening-Configs"))
 	if err != nil {
@@ -213,7 +200,7 @@ func (c *call) listenToConfigs() error {
 	}
 	l := c.newListener()
 	defer l.close()
-	changed, err := l.listenToAll(c.caller, docs)
+	changed, err := l.listenToAll(c.r.Context(), c.caller, docs)
 	if err != nil {
 		return err
 	}

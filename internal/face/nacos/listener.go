@@ -1,12 +1,11 @@
 package nacos
 
 import (
-	"errors"
+	"context"
 	"sync"
 
 	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/host"
-	"github.com/roost/roost/znode"
 )
 
 // topics passes the host's changes on to those who listen to each document. Its
@@ -127,21 +126,35 @@ func (l *listener) listen(caller *host.Caller, key docKey, md5 string) (changed 
 		l.interests[key], i.topic.interests[i] = i, true
 	}
 	i.caller, i.md5 = caller, md5
-	return i.look()
+	return i.look(), nil
+}
+
+// listenToAll returns those of docs that differ already.
+func (l *listener) listenToAll(ctx context.Context, caller *host.Caller, docs []held) ([]docKey, error) {
+	if err := l.f.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	changed := []docKey{}
+	for _, doc := range docs {
+		if differs, err := l.listen(caller, doc.docKey, doc.MD5); err != nil {
+			return nil, err
+		} else if differs {
+			changed = append(changed, doc.docKey)
+		}
+	}
+	return changed, nil
 }
 
 // look reports whether the client must fetch the document. One that it may not
 // read never changes, so nobody can test guesses at its content.
-func (i *interest) look() (changed bool, _ error) {
+func (i *interest) look() (changed bool) {
 	node, err := i.listener.f.node(i.caller, i.topic.path)
-	if errors.Is(err, znode.ErrNoAuth) {
-		return false, nil
-	} else if err != nil {
-		return false, err
+	if err != nil {
+		return false
 	}
 	had := i.md5
 	i.md5 = i.topic.digest(&node)
-	return i.md5 != had, nil
+	return i.md5 != had
 }
 
 // changes returns the documents that have changed since the client was last told.
@@ -149,7 +162,7 @@ func (l *listener) changes() (changed []docKey) {
 	l.f.topics.mu.Lock()
 	defer l.f.topics.mu.Unlock()
 	for i := range l.touched {
-		if differs, _ := i.look(); differs { // a member with no data touches them all once it has some
+		if i.look() {
 			changed = append(changed, i.key)
 		}
 	}

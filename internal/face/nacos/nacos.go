@@ -34,7 +34,7 @@ const (
 	// maxFollowedEach is the same for one connection or long poll. Clients open
 	// another after 3,000 documents.
 	maxFollowedEach = 10_000
-	// electionPatience is how long a write waits for a quorum. Clients register
+	// electionPatience is how long a request waits for a quorum. Clients register
 	// again just when a member has died, and some never repeat it.
 	electionPatience = 5 * time.Second
 )
@@ -92,10 +92,10 @@ func (f *Face) reserve(held int) error {
 	return nil
 }
 
-// patiently repeats a write through an election, while it is certain to have had no effect.
-func patiently(ctx context.Context, write func() error) error {
+// patiently repeats a call through an election, while it is certain to have had no effect.
+func patiently(ctx context.Context, try func() error) error {
 	for deadline := time.Now().Add(electionPatience); ; {
-		err := write()
+		err := try()
 		if !errors.Is(err, host.ErrNoQuorum) || errors.Is(err, client.ErrUnknownOutcome) || time.Now().After(deadline) {
 			return err
 		}

@@ -257,7 +257,7 @@ func (c *connection) removeConfig(r *request, _ *response) error {
 
 func (c *connection) listenToConfigs(r *request, out *response) (err error) {
 	if r.Listen == nil || *r.Listen {
-		out.ChangedConfigs, err = c.listener.listenToAll(r.caller, r.ConfigListenContexts)
+		out.ChangedConfigs, err = c.listener.listenToAll(r.ctx, r.caller, r.ConfigListenContexts)
 		return err
 	}
 	for _, doc := range r.ConfigListenContexts {
