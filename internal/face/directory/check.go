@@ -65,7 +65,7 @@ type Check struct {
 	Kind     Kind          `json:"kind"`
 	Interval time.Duration `json:"interval"` // between probes, or the TTL
 	// DeregisterAfter, if set, removes the instance once the check has been critical
-	// for that long. An election starts the time again.
+	// for that long. An election, or registering again, restarts the time.
 	DeregisterAfter time.Duration `json:"deregisterAfter,omitempty"`
 
 	Status CheckStatus `json:"status"`           // unset, it starts as Critical
@@ -78,7 +78,7 @@ type Check struct {
 	// The directory sets these.
 	Sealed []byte       `json:"sealed,omitempty"`
 	Lease  host.LeaseID `json:"lease,omitempty,string"` // times a permanent instance's TTL check, and owns nothing
-	Since  int64        `json:"since,omitempty"`        // when Status last changed, in Unix milliseconds
+	Since  int64        `json:"since,omitempty"`        // when Status changed or DeregisterAfter restarted, in Unix milliseconds
 }
 
 // Probe is what an HTTP or TCP check dials.
@@ -162,6 +162,9 @@ func (d *Directory) arm(ctx context.Context, e *Entry, checks, had []Check) (_ [
 			old.set(c.Status, c.Output)
 		}
 		c.Status, c.Output, c.Since, c.Lease = old.Status, old.Output, old.Since, old.Lease
+		if c.Status == Critical && c.DeregisterAfter > 0 {
+			c.Since = time.Now().UnixMilli() // or one that has just restarted could go before its first check
+		}
 		if c.Kind == TTL {
 			err = d.wind(ctx, e, c)
 		} else if c.Probe != nil {

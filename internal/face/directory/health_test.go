@@ -221,3 +221,12 @@ func TestARefusedRegistrationTakesNoLease(t *testing.T) {
 	require.Zero(t, r.Host().LeaseStats(host.Consul).Live)
 	require.Equal(t, zxid, r.Host().Zxid())
 }
+
+func TestRegisteringAgainGivesACriticalInstanceItsFullTime(t *testing.T) {
+	r := newRig(t, Options{})
+	reg := cart("a", Check{ID: "beat", Kind: TTL, Interval: time.Hour, DeregisterAfter: time.Hour})
+	first := r.add(r.anon, reg).Checks[0].Since
+	require.Eventually(t, func() bool { return time.Now().UnixMilli() > first }, time.Minute, time.Millisecond)
+	r.add(r.anon, reg)
+	require.Greater(t, r.cart(r.anon).Instances[0].Checks[0].Since, first)
+}
