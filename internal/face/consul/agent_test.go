@@ -27,7 +27,7 @@ func TestEachFilterHasItsOwnAnswer(t *testing.T) {
 	a.register(`{"ID":"b","Name":"Cart","Address":"h","Port":2,"Tags":["v1"],"Check":{"TTL":"1h","Status":"warning"}}`)
 	a.register("\ufeff" + `{"id":"c","name":"cart","address":"h","port":3,"tags":null,"check":{"ttl":"1h"},"Novel":1}` + "\r\n")
 	for range 2 {
-		for query, want := range map[string]string{
+		for query, want := range map[string]string{ //nolint:gosec // "passing" is no password.
 			"CART": "a@h b@h c@h", "cart?passing=false&filter=": "a@h b@h c@h", "cart?passing": "a@h", "cart?tag=v1": "a@h b@h",
 			"cart?tag=v1&tag=eu": "a@h", "cart?tag=v1eu": "", "cart?node-meta=rack:1": "", "car": "",
 		} {
