@@ -20,6 +20,8 @@ import (
 	"github.com/roost/roost/znode"
 )
 
+func TestMain(m *testing.M) { harness.Main(m) }
+
 var (
 	duration = flag.Duration("for", 0, "keep causing faults for this `long`, after one of each kind")
 	members  = flag.Int("members", 3, "the size of the ensemble")
@@ -29,35 +31,35 @@ var (
 // fault breaks a healthy ensemble. The followers come in random order.
 type fault struct {
 	name  string
-	cause func(e ensemble, leader *launch.Server, followers []*launch.Server) error
+	cause func(e Ensemble, leader *launch.Server, followers []*launch.Server) error
 }
 
 var faults = []fault{
-	{"kill the leader", func(_ ensemble, l *launch.Server, _ []*launch.Server) error { return l.Kill() }},
-	{"terminate the leader", func(_ ensemble, l *launch.Server, _ []*launch.Server) error { return l.Terminate() }},
-	{"freeze the leader", func(_ ensemble, l *launch.Server, _ []*launch.Server) error { return l.Freeze() }},
-	{"freeze a follower", func(_ ensemble, _ *launch.Server, f []*launch.Server) error { return f[0].Freeze() }},
-	{"wipe the leader", func(_ ensemble, l *launch.Server, _ []*launch.Server) error { return l.Wipe() }},
-	{"kill all", func(e ensemble, _ *launch.Server, _ []*launch.Server) (err error) {
+	{"kill the leader", func(_ Ensemble, l *launch.Server, _ []*launch.Server) error { return l.Kill() }},
+	{"terminate the leader", func(_ Ensemble, l *launch.Server, _ []*launch.Server) error { return l.Terminate() }},
+	{"freeze the leader", func(_ Ensemble, l *launch.Server, _ []*launch.Server) error { return l.Freeze() }},
+	{"freeze a follower", func(_ Ensemble, _ *launch.Server, f []*launch.Server) error { return f[0].Freeze() }},
+	{"wipe the leader", func(_ Ensemble, l *launch.Server, _ []*launch.Server) error { return l.Wipe() }},
+	{"kill all", func(e Ensemble, _ *launch.Server, _ []*launch.Server) (err error) {
 		for _, s := range e.Servers {
 			err = errors.Join(err, s.Kill())
 		}
 		return err
 	}},
-	{"isolate the leader", func(e ensemble, l *launch.Server, _ []*launch.Server) error { e.isolate(l); return nil }},
-	{"deafen the leader", func(e ensemble, l *launch.Server, _ []*launch.Server) error { e.deafen(l); return nil }},
-	{"mute a follower", func(e ensemble, _ *launch.Server, f []*launch.Server) error { e.mute(f[0]); return nil }},
-	{"part the leader from a follower", func(e ensemble, l *launch.Server, f []*launch.Server) error {
-		e.cut(l, f[0])
-		e.cut(f[0], l)
+	{"isolate the leader", func(e Ensemble, l *launch.Server, _ []*launch.Server) error { e.Isolate(l); return nil }},
+	{"deafen the leader", func(e Ensemble, l *launch.Server, _ []*launch.Server) error { e.Deafen(l); return nil }},
+	{"mute a follower", func(e Ensemble, _ *launch.Server, f []*launch.Server) error { e.Mute(f[0]); return nil }},
+	{"part the leader from a follower", func(e Ensemble, l *launch.Server, f []*launch.Server) error {
+		e.Cut(l, f[0])
+		e.Cut(f[0], l)
 		return nil
 	}},
-	{"isolate a follower and kill the leader", func(e ensemble, l *launch.Server, f []*launch.Server) error {
-		e.isolate(f[0])
+	{"isolate a follower and kill the leader", func(e Ensemble, l *launch.Server, f []*launch.Server) error {
+		e.Isolate(f[0])
 		time.Sleep(200 * time.Millisecond) // it misses writes, which it must not undo by leading
 		return l.Kill()
 	}},
-	{"leave a follower a snapshot behind", func(e ensemble, l *launch.Server, f []*launch.Server) error {
+	{"leave a follower a snapshot behind", func(e Ensemble, l *launch.Server, f []*launch.Server) error {
 		err := f[0].Kill()
 		e.fill(l)
 		return err
@@ -66,7 +68,7 @@ var faults = []fault{
 
 func TestHistoriesAreLinearizableAndLocksExclusiveUnderFaults(t *testing.T) {
 	t.Parallel()
-	e := startEnsemble(t, *members)
+	e := Start(t, *members)
 	w := &workload{began: time.Now(), histories: map[string][]porcupine.Operation{}}
 	e.create(guardedPath)
 	e.create(registerPath(0))
@@ -90,14 +92,14 @@ func TestHistoriesAreLinearizableAndLocksExclusiveUnderFaults(t *testing.T) {
 	}
 	require.NoError(t, checkHolds(w.holds))
 	e.awaitAbsent(lockPath) // the last holder left without closing its session
-	e.requireEqualTrees()
+	e.RequireEqualTrees()
 	t.Logf("%d faults, %d operations (%d writes acknowledged, %d unanswered), %d turns with the lock",
 		w.register.Load(), operations, w.writes.Load(), w.unknown.Load(), w.turns.Load())
 }
 
 // suffer causes a fault, lets it last, and undoes it.
-func (e ensemble) suffer(f fault, random *rand.Rand) {
-	leader, followers := e.roles()
+func (e Ensemble) suffer(f fault, random *rand.Rand) {
+	leader, followers := e.Roles()
 	random.Shuffle(len(followers), func(i, j int) { followers[i], followers[j] = followers[j], followers[i] })
 	lasts := time.Duration(random.Int64N(int64(1500 * time.Millisecond)))
 	if random.IntN(4) == 0 {
@@ -106,37 +108,30 @@ func (e ensemble) suffer(f fault, random *rand.Rand) {
 	e.t.Logf("%s for %v (%d leads, %d is the follower)", f.name, lasts.Round(time.Millisecond), leader.ID, followers[0].ID)
 	require.NoError(e.t, f.cause(e, leader, followers))
 	time.Sleep(lasts)
-	e.heal()
-	for _, s := range e.Servers {
-		require.False(e.t, s.Crashed(), "server %d exited by itself", s.ID)
-		if s.Running() {
-			require.NoError(e.t, s.Thaw())
-		}
-	}
-	require.NoError(e.t, e.Start(harness.Context(e.t)))
+	e.Mend()
 }
 
 // once makes one request through the leader, in a session of its own.
-func (e ensemble) once(request rawzk.Request) error {
-	leader, _ := e.roles()
+func (e Ensemble) once(request rawzk.Request) error {
+	leader, _ := e.Roles()
 	conn := e.dial(leader, sessionTimeout)
 	defer conn.Close()
 	_, err := conn.Call(request)
 	return err
 }
 
-func (e ensemble) create(path string) {
+func (e Ensemble) create(path string) {
 	e.await("create "+path, func() bool {
 		err := e.once(rawzk.Create(path, []byte{}, znode.Persistent))
 		return err == nil || errors.Is(err, znode.ErrNodeExists)
 	})
 }
 
-func (e ensemble) awaitAbsent(path string) {
+func (e Ensemble) awaitAbsent(path string) {
 	e.await(path+" to go", func() bool { return errors.Is(e.once(rawzk.Read(wire.OpExists, path, false)), znode.ErrNoNode) })
 }
 
-func (e ensemble) await(what string, done func() bool) {
+func (e Ensemble) await(what string, done func() bool) {
 	e.t.Helper()
 	for deadline := time.Now().Add(harness.Patience); !done(); time.Sleep(50 * time.Millisecond) {
 		require.True(e.t, time.Now().Before(deadline), "waiting for: %s", what)
@@ -144,7 +139,7 @@ func (e ensemble) await(what string, done func() bool) {
 }
 
 // start runs the clients, and returns a function that stops them.
-func (w *workload) start(e ensemble) (stop func()) {
+func (w *workload) start(e Ensemble) (stop func()) {
 	const writers, contenders = 6, 3
 	ctx, cancel := context.WithCancel(e.t.Context())
 	var clients sync.WaitGroup

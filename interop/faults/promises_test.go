@@ -20,16 +20,16 @@ import (
 
 func TestClientsOfSurvivorsKeepConnectionsWatchesAndWrites(t *testing.T) {
 	t.Parallel()
-	for name, fail := range map[string]func(ensemble, *launch.Server) error{
-		"killed":     func(_ ensemble, s *launch.Server) error { return s.Kill() },
-		"terminated": func(_ ensemble, s *launch.Server) error { return s.Terminate() },
-		"frozen":     func(_ ensemble, s *launch.Server) error { return s.Freeze() },
-		"cut off":    func(e ensemble, s *launch.Server) error { e.isolate(s); return nil },
+	for name, fail := range map[string]func(Ensemble, *launch.Server) error{
+		"killed":     func(_ Ensemble, s *launch.Server) error { return s.Kill() },
+		"terminated": func(_ Ensemble, s *launch.Server) error { return s.Terminate() },
+		"frozen":     func(_ Ensemble, s *launch.Server) error { return s.Freeze() },
+		"cut off":    func(e Ensemble, s *launch.Server) error { e.Isolate(s); return nil },
 	} {
 		t.Run("leader "+name, func(t *testing.T) {
 			t.Parallel()
-			e := startEnsemble(t, 3)
-			leader, survivors := e.roles()
+			e := Start(t, 3)
+			leader, survivors := e.Roles()
 			var failed atomic.Bool
 			var flowing, done sync.WaitGroup
 			var conns []*rawzk.Conn
@@ -96,12 +96,12 @@ func keepWriting(conn *rawzk.Conn, node string, flowing func(), failed *atomic.B
 func TestCutOffMemberGoesQuietBeforeItsSessionsExpire(t *testing.T) {
 	t.Parallel()
 	const timeout = 6 * time.Second
-	for name, cut := range map[string]func(*network, *launch.Server){"isolated": (*network).isolate, "deaf": (*network).deafen, "mute": (*network).mute} {
+	for name, cut := range map[string]func(*network, *launch.Server){"isolated": (*network).Isolate, "deaf": (*network).Deafen, "mute": (*network).Mute} {
 		for _, role := range []string{"leader", "follower"} {
 			t.Run(name+" "+role, func(t *testing.T) {
 				t.Parallel()
-				e := startEnsemble(t, 3)
-				victim, others := e.roles()
+				e := Start(t, 3)
+				victim, others := e.Roles()
 				if role == "follower" {
 					victim = others[1]
 				}
@@ -138,19 +138,19 @@ func pingUntilSilent(conn *rawzk.Conn) (last time.Time) {
 
 func TestWipedMembersRejoinOneAfterAnother(t *testing.T) {
 	t.Parallel()
-	e := startEnsemble(t, 3)
+	e := Start(t, 3)
 	conn := e.dial(e.Servers[0], longSession)
 	e.call(conn, rawzk.Create("/kept", []byte("data"), znode.Persistent))
 	e.call(conn, rawzk.Create("/kept/mine", nil, znode.Ephemeral))
-	before := e.tree(e.Servers[0])
+	before := e.Tree(e.Servers[0])
 
 	for _, s := range e.Servers {
 		require.NoError(t, s.Wipe())
 		require.NoError(t, s.Restart(harness.Context(t)))
 	}
 
-	require.Equal(t, before, e.tree(e.Servers[0]), "no original disk is left, so each copy came from a peer")
-	e.requireEqualTrees()
+	require.Equal(t, before, e.Tree(e.Servers[0]), "no original disk is left, so each copy came from a peer")
+	e.RequireEqualTrees()
 	require.NoError(t, e.Servers[0].Kill())
 	e.call(e.dial(e.Servers[2], longSession), rawzk.SetData("/kept", nil, 0)) // the last to rejoin votes
 	resumed, err := conn.Resume(e.Servers[1].Addr)

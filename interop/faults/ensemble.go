@@ -17,36 +17,41 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
-
-// ensemble is real roost processes, joined by a network that can be cut.
-type ensemble struct {
+// Ensemble is real roost processes, joined by a network that can be cut.
+type Ensemble struct {
 	*launch.Cluster
 	*network
 }
 
-func startEnsemble(t *testing.T, size int) ensemble {
+// super lets Tree see every node. superDigest is its hash.
+const super, superDigest = "super:faults", "super:pZ15Pa2jqOSnszUWhgxXY8O/J9E="
+
+// Start returns an ensemble that is serving, in every protocol, and ends with the test.
+func Start(t *testing.T, size int) Ensemble {
 	n := newNetwork(t)
-	return ensemble{harness.Start(t, launch.Options{
-		Program: harness.Roost(t), Size: size, Route: n.route,
-		Config: map[string]string{"minSessionTimeout": "2000", "maxSessionTimeout": "120000"},
+	return Ensemble{harness.Start(t, launch.Options{
+		Program: harness.Roost(t).WithFaces(), Size: size, Route: n.route,
+		Config: map[string]string{
+			"minSessionTimeout": "2000", "maxSessionTimeout": "120000", "DigestAuthenticationProvider.superDigest": superDigest,
+			"znode.container.checkIntervalMs": "500",
+		},
 	}), n}
 }
 
-// roles returns the leader, and the others in order.
-func (e ensemble) roles() (leader *launch.Server, others []*launch.Server) {
+// Roles returns the leader, and the others in order.
+func (e Ensemble) Roles() (leader *launch.Server, others []*launch.Server) {
 	e.t.Helper()
 	leader, err := e.Leader(harness.Context(e.t))
 	require.NoError(e.t, err)
 	return leader, e.without(leader)
 }
 
-func (e ensemble) without(s *launch.Server) []*launch.Server {
+func (e Ensemble) without(s *launch.Server) []*launch.Server {
 	return slices.DeleteFunc(slices.Clone(e.Servers), func(other *launch.Server) bool { return other == s })
 }
 
 // dial opens a session, waiting out any election.
-func (e ensemble) dial(s *launch.Server, timeout time.Duration) (conn *rawzk.Conn) {
+func (e Ensemble) dial(s *launch.Server, timeout time.Duration) (conn *rawzk.Conn) {
 	e.t.Helper()
 	require.Eventually(e.t, func() bool {
 		var err error
@@ -61,7 +66,7 @@ func (e ensemble) dial(s *launch.Server, timeout time.Duration) (conn *rawzk.Con
 // longSession is a timeout that lets a session go without pings for a whole test.
 const longSession = 2 * time.Minute
 
-func (e ensemble) call(conn *rawzk.Conn, request rawzk.Request) *wire.Decoder {
+func (e Ensemble) call(conn *rawzk.Conn, request rawzk.Request) *wire.Decoder {
 	e.t.Helper()
 	reply, err := conn.Call(request)
 	require.NoError(e.t, err)
@@ -69,7 +74,7 @@ func (e ensemble) call(conn *rawzk.Conn, request rawzk.Request) *wire.Decoder {
 }
 
 // fill writes enough through s that the log is replaced by a snapshot.
-func (e ensemble) fill(s *launch.Server) {
+func (e Ensemble) fill(s *launch.Server) {
 	conn := e.dial(s, longSession)
 	node := e.call(conn, rawzk.Create("/filler-", nil, znode.PersistentSequential)).Text()
 	for range 150 {
@@ -79,9 +84,10 @@ func (e ensemble) fill(s *launch.Server) {
 	e.call(conn, rawzk.Request{Op: wire.OpCloseSession})
 }
 
-// tree describes every node that s holds.
-func (e ensemble) tree(s *launch.Server) []string {
+// Tree describes every node that s holds.
+func (e Ensemble) Tree(s *launch.Server) []string {
 	conn := e.dial(s, longSession)
+	e.call(conn, rawzk.Auth("digest", super))
 	e.call(conn, rawzk.Path(wire.OpSync, "/"))
 	var nodes []string
 	for queue := []string{"/"}; len(queue) > 0; queue = queue[1:] {
@@ -96,10 +102,24 @@ func (e ensemble) tree(s *launch.Server) []string {
 	return nodes
 }
 
-func (e ensemble) requireEqualTrees() {
+// Mend undoes every fault, and waits until all members serve.
+func (e Ensemble) Mend() {
 	e.t.Helper()
-	first := e.tree(e.Servers[0])
+	e.Heal()
+	for _, s := range e.Servers {
+		require.False(e.t, s.Crashed(), "server %d exited by itself", s.ID)
+		if s.Running() {
+			require.NoError(e.t, s.Thaw())
+		}
+	}
+	require.NoError(e.t, e.Start(harness.Context(e.t)))
+}
+
+// RequireEqualTrees compares every node on every member. Nothing may be writing.
+func (e Ensemble) RequireEqualTrees() {
+	e.t.Helper()
+	first := e.Tree(e.Servers[0])
 	for _, s := range e.Servers[1:] {
-		require.Equal(e.t, first, e.tree(s), "the trees of servers 1 and %d", s.ID)
+		require.Equal(e.t, first, e.Tree(s), "the trees of servers 1 and %d", s.ID)
 	}
 }

@@ -34,7 +34,7 @@ func newNetwork(t *testing.T) *network {
 	harness.Need(t, err)
 	n := &network{t: t, cuts: map[link]bool{}}
 	n.changed = sync.NewCond(&n.mu)
-	t.Cleanup(n.heal)
+	t.Cleanup(n.Heal)
 	return n
 }
 
@@ -123,33 +123,33 @@ func (n *network) holder(socket string) *launch.Server {
 	return nil
 }
 
-// cut silences one direction between two members.
-func (n *network) cut(from, to *launch.Server) {
+// Cut silences one direction between two members.
+func (n *network) Cut(from, to *launch.Server) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.cuts[link{from, to}] = true
 }
 
-// mute stops s from being heard.
-func (n *network) mute(s *launch.Server) {
+// Mute stops s from being heard.
+func (n *network) Mute(s *launch.Server) {
 	for _, other := range n.servers {
-		n.cut(s, other)
+		n.Cut(s, other)
 	}
 }
 
-// deafen stops s from hearing.
-func (n *network) deafen(s *launch.Server) {
+// Deafen stops s from hearing.
+func (n *network) Deafen(s *launch.Server) {
 	for _, other := range n.servers {
-		n.cut(other, s)
+		n.Cut(other, s)
 	}
 }
 
-func (n *network) isolate(s *launch.Server) {
-	n.mute(s)
-	n.deafen(s)
+func (n *network) Isolate(s *launch.Server) {
+	n.Mute(s)
+	n.Deafen(s)
 }
 
-func (n *network) heal() {
+func (n *network) Heal() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	clear(n.cuts)
