@@ -71,7 +71,7 @@ func consoleViewsFit(browser context.Context, t *testing.T) {
 		follower.Stop()
 	}
 	tab.shows("#banners", "No quorum")
-	tab.shows("tbody", "unreachable")
+	tab.shows("tbody", "unreachable", "no quorum")
 	tab.fits("no-quorum")
 }
 

@@ -46,7 +46,7 @@ function chart(title, points, measure, spell) {
 
 function role(m) {
   if (!m.reachable) return badge('bad', 'unreachable');
-  if (m.noQuorum) return badge('warn', `${m.role}, no quorum`);
+  if (m.noQuorum) return h('span.cluster', badge('idle', m.role), badge('warn', 'no quorum'));
   return badge(['leader', 'standalone'].includes(m.role) ? 'good' : 'idle', m.role);
 }
 
