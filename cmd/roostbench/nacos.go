@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -37,6 +38,7 @@ type audience struct {
 	conns   []*payload.Conn // the last is the publisher's
 	pollers []*http.Client
 	version int
+	sent    atomic.Bool // this version's change
 }
 
 func (b *bench) nacosCommand() *cli.Command {
@@ -55,6 +57,7 @@ func (b *bench) nacosCommand() *cli.Command {
 type delivery struct {
 	name   string
 	target report.Target
+	ready  func(ctx context.Context, i int) error // if set, it runs before each trial
 	await  func(ctx context.Context, i int) error // returns when client i has the change
 	change func(ctx context.Context) error
 }
@@ -93,27 +96,28 @@ func (a *audience) measure(ctx context.Context, b *bench, server *cluster) error
 		table.Rows = append(table.Rows, row)
 		return nil
 	}
-	if err := run(delivery{"A document's change, by HTTP long poll", target, a.poll, a.publish}); err != nil {
+	if err := run(delivery{"A document's change, by HTTP long poll", target, nil, a.poll, a.publish}); err != nil {
 		return err
 	}
 	if err := fanout.Each(a.listeners, func(i int) error {
-		return errors.Join(
-			a.call(ctx, i, "ConfigBatchListenRequest", fmt.Sprintf(`{"configListenContexts":[{%s,"md5":%q}]}`, nacosDocument, a.md5()), `"changedConfigs":[]`),
-			a.call(ctx, i, "SubscribeServiceRequest", `{"subscribe":true,`+nacosService+`}`, `"hosts":[]`))
+		return a.call(ctx, i, "SubscribeServiceRequest", `{"subscribe":true,`+nacosService+`}`, `"hosts":[]`)
 	}); err != nil {
 		return err
 	}
-	told := func(_ context.Context, i int) error { return a.pushed(i, `"dataId":"bench.yml"`) }
+	listen := func(ctx context.Context, i int) error { return a.listen(ctx, i, a.version, "") }
+	told := func(_ context.Context, i int) error {
+		return a.pushed(i, "ConfigChangeNotifyRequest", `"dataId":"bench.yml"`)
+	}
 	for _, d := range []delivery{
-		{"A document's change, by gRPC push", target, told, a.publish},
-		{"The same, until all have fetched it", report.Target{}, func(ctx context.Context, i int) error {
+		{"A document's change, by gRPC push", target, listen, told, a.publish},
+		{"The same, until all have fetched it", report.Target{}, listen, func(ctx context.Context, i int) error {
 			if err := told(ctx, i); err != nil {
 				return err
 			}
-			return a.call(ctx, i, "ConfigQueryRequest", "{"+nacosDocument+"}", a.md5())
+			return errors.Join(a.listen(ctx, i, a.version-1, "bench.yml"), a.call(ctx, i, "ConfigQueryRequest", "{"+nacosDocument+"}", nacosMD5(a.version)))
 		}, a.publish},
-		{"An instance's change, by gRPC push", target, func(_ context.Context, i int) error {
-			return a.pushed(i, fmt.Sprintf(`"weight":%d,`, a.version))
+		{"An instance's change, by gRPC push", target, nil, func(_ context.Context, i int) error {
+			return a.pushed(i, "NotifySubscriberRequest", fmt.Sprintf(`"weight":%d,`, a.version))
 		}, func(ctx context.Context) error {
 			return a.call(ctx, a.listeners, "InstanceRequest",
 				fmt.Sprintf(`{"type":"registerInstance",%s,"instance":{"ip":"10.0.0.1","port":80,"weight":%d}}`, nacosService, a.version), "")
@@ -131,7 +135,13 @@ func (a *audience) trial(ctx context.Context, server *cluster, d delivery) (time
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	defer time.AfterFunc(nacosTrialTimeout, func() { fail(errors.New("a listener was never told")) }).Stop()
+	if d.ready != nil {
+		if err := fanout.Each(a.listeners, func(i int) error { return d.ready(ctx, i) }); err != nil {
+			return 0, err
+		}
+	}
 	a.version++
+	a.sent.Store(false)
 	var waiting sync.WaitGroup
 	for i := range a.listeners {
 		waiting.Go(func() {
@@ -148,6 +158,7 @@ func (a *audience) trial(ctx context.Context, server *cluster, d delivery) (time
 		waiting.Wait()
 		all <- time.Now()
 	}()
+	a.sent.Store(true)
 	if err := d.change(ctx); err != nil {
 		return 0, err
 	}
@@ -168,7 +179,9 @@ func nacosMD5(version int) string {
 	return fmt.Sprintf("%x", md5.Sum([]byte(nacosContent(version)))) //nolint:gosec // As above.
 }
 
-func (a *audience) md5() string { return nacosMD5(a.version) }
+func (a *audience) listen(ctx context.Context, i, version int, want string) error {
+	return a.call(ctx, i, "ConfigBatchListenRequest", fmt.Sprintf(`{"configListenContexts":[{%s,"md5":%q}]}`, nacosDocument, nacosMD5(version)), want)
+}
 
 func (a *audience) publish(ctx context.Context) error {
 	content, _ := json.Marshal(nacosContent(a.version)) // a string cannot fail
@@ -189,9 +202,13 @@ func (a *audience) call(ctx context.Context, i int, kind, body, want string) err
 	return expectText(answer.Body, err, `"success":true`, want)
 }
 
-func (a *audience) pushed(i int, want string) error {
-	push, err := a.conns[i].Next()
-	return expectText(push.Body, err, want)
+// pushed passes over the server's reminders of an earlier change.
+func (a *audience) pushed(i int, kind, want string) error {
+	for {
+		if push, err := a.conns[i].Next(); err != nil || push.Type == kind && a.sent.Load() {
+			return expectText(push.Body, err, want)
+		}
+	}
 }
 
 func (a *audience) poll(ctx context.Context, i int) error {

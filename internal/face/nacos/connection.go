@@ -28,6 +28,11 @@ const (
 	maxHeld = 10_000
 	// setUpGrace is how long a request waits for a set-up that it has overtaken.
 	setUpGrace = 2 * time.Second
+	// A client answers the notice of a changed document by listening again. Go's
+	// forgets one that crosses the answer to its last listen, and would then be five
+	// minutes late. So the notice is repeated.
+	reminderInterval = 2 * time.Second
+	maxReminders     = 3
 	// pollGRPC is how often a client that gets pushes should make sure.
 	pollGRPC = 10 * time.Second
 )
@@ -76,7 +81,8 @@ func (c *connection) serveStream(s stream) error {
 	close(c.setUp)
 	go func() {
 		// The rest are acknowledgements. A push is lost only with its connection, so none is needed.
-		for err := error(nil); err == nil; _, err = payload.Read(s.r.Body, maxStreamed) {
+		for err := error(nil); err == nil; {
+			_, err = payload.Read(s.r.Body, maxStreamed)
 		}
 		c.end(nil)
 	}()
@@ -86,17 +92,28 @@ func (c *connection) serveStream(s stream) error {
 		m.Body = withField(m.Body, "requestId", marshal(strconv.Itoa(pushed)))
 		return s.push(m)
 	}
+	var remind <-chan time.Time
+	notify := func(changed []docKey) error {
+		for _, k := range changed {
+			if remind == nil {
+				remind = time.After(reminderInterval)
+			}
+			if err := push(payload.Message{Type: "ConfigChangeNotifyRequest", Body: marshal(k)}); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	err := s.control.Flush()
 	for err == nil {
 		select {
 		case m := <-c.pushes:
 			err = push(m)
 		case <-c.listener.wake:
-			for _, k := range c.listener.changes() {
-				if err == nil {
-					err = push(payload.Message{Type: "ConfigChangeNotifyRequest", Body: marshal(k)})
-				}
-			}
+			err = notify(c.listener.changes())
+		case <-remind:
+			remind = nil
+			err = notify(c.listener.reminders())
 		case <-c.ctx.Done():
 			if cause := context.Cause(c.ctx); errors.Is(cause, errMoveOn) {
 				return cause

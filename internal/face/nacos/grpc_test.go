@@ -124,6 +124,21 @@ func TestAListenerIsToldInItsOwnSpellingAndOnlyOfWhatItMayRead(t *testing.T) {
 	require.Eventually(t, func() bool { return r.followed.Load() == 0 }, patience, time.Millisecond)
 }
 
+func TestANoticeIsRepeatedUntilTheClientListensAgain(t *testing.T) {
+	t.Parallel()
+	p := start(t).dial()
+	p.ask("ConfigBatchListenRequest", `{"configListenContexts":[{"dataId":"heeded"},{"dataId":"missed"}]}`)
+	p.ask("ConfigPublishRequest", `{"dataId":"heeded","content":"1"}`)
+	require.Equal(t, "heeded", p.next().DataID)
+	p.ask("ConfigBatchListenRequest", `{"configListenContexts":[{"dataId":"heeded"}]}`)
+	p.ask("ConfigPublishRequest", `{"dataId":"missed","content":"1"}`)
+	told := map[string]int{}
+	for told["missed"] < 1+maxReminders {
+		told[p.next().DataID]++
+	}
+	require.Less(t, told["heeded"], maxReminders, "only a slow machine is reminded before it listens")
+}
+
 func TestBadMessagesAreRefusedWithTheirCause(t *testing.T) {
 	t.Parallel()
 	r := start(t)

@@ -117,7 +117,7 @@ func (c *call) count(name string, to *int32) {
 
 func writeText(w http.ResponseWriter, text string) error {
 	w.Header().Set("Content-Type", "text/plain;charset=UTF-8")
-	_, _ = io.WriteString(w, text) //nolint:gosec // It is plain text, and fails only if the client has left.
+	_, _ = io.WriteString(w, text) // the client has left
 	return nil
 }
 
@@ -125,7 +125,7 @@ func writeJSON[T any](w http.ResponseWriter, value T) error { return writeEncode
 
 func writeEncoded(w http.ResponseWriter, data []byte) error {
 	w.Header().Set("Content-Type", "application/json;charset=UTF-8")
-	_, _ = w.Write(data) //nolint:gosec // It is JSON, and fails only if the client has left.
+	_, _ = w.Write(data) // the client has left
 	return nil
 }
 

@@ -41,6 +41,7 @@ type listener struct {
 	wake      chan struct{} // has a value when changes may have something to say
 	interests map[docKey]*interest
 	touched   map[*interest]bool
+	unheeded  map[*interest]int // the reminders that are left, until its client listens again
 	closed    bool
 }
 
@@ -89,7 +90,7 @@ func (t *topic) digest(node *host.Node) string {
 }
 
 func (f *Face) newListener() *listener {
-	return &listener{f: f, wake: make(chan struct{}, 1), interests: map[docKey]*interest{}, touched: map[*interest]bool{}}
+	return &listener{f: f, wake: make(chan struct{}, 1), interests: map[docKey]*interest{}, touched: map[*interest]bool{}, unheeded: map[*interest]int{}}
 }
 
 // listen follows a document, and reports whether it already differs from md5.
@@ -126,6 +127,7 @@ func (l *listener) listen(caller *host.Caller, key docKey, md5 string) (changed 
 		l.interests[key], i.topic.interests[i] = i, true
 	}
 	i.caller, i.md5 = caller, md5
+	delete(l.unheeded, i)
 	return i.look(), nil
 }
 
@@ -163,10 +165,23 @@ func (l *listener) changes() (changed []docKey) {
 	defer l.f.topics.mu.Unlock()
 	for i := range l.touched {
 		if i.look() {
-			changed = append(changed, i.key)
+			changed, l.unheeded[i] = append(changed, i.key), maxReminders
 		}
 	}
 	clear(l.touched)
+	return changed
+}
+
+// reminders returns the changes after which the client has not listened again.
+func (l *listener) reminders() (changed []docKey) {
+	l.f.topics.mu.Lock()
+	defer l.f.topics.mu.Unlock()
+	for i := range l.unheeded {
+		changed = append(changed, i.key)
+		if l.unheeded[i]--; l.unheeded[i] == 0 {
+			delete(l.unheeded, i)
+		}
+	}
 	return changed
 }
 
@@ -190,6 +205,7 @@ func (l *listener) close() {
 func (l *listener) drop(i *interest) {
 	delete(l.interests, i.key)
 	delete(l.touched, i)
+	delete(l.unheeded, i)
 	if delete(i.topic.interests, i); len(i.topic.interests) == 0 {
 		delete(l.f.topics.byPath, i.topic.path)
 	}

@@ -29,7 +29,7 @@ func (f *Face) issue(ctx context.Context, pair string, expires time.Time) (strin
 		return "", err
 	}
 	plain := append(binary.BigEndian.AppendUint64(nil, uint64(expires.Unix())), pair...)
-	return tokenPrefix + base64.RawURLEncoding.EncodeToString(cipher.Seal(nil, nil, plain, []byte(tokenPrefix))), nil //nolint:gosec // This AEAD makes its own nonces.
+	return tokenPrefix + base64.RawURLEncoding.EncodeToString(cipher.Seal(nil, nil, plain, []byte(tokenPrefix))), nil
 }
 
 // caller authenticates a request of either protocol. A token that is not from a
@@ -78,5 +78,5 @@ func (f *Face) login(w http.ResponseWriter, r *http.Request) error {
 	if answer.AccessToken, err = f.issue(r.Context(), pair, time.Now().Add(tokenLifetime)); err != nil {
 		return err
 	}
-	return writeJSON(w, &answer) //nolint:gosec // Handing out the token is the job.
+	return writeJSON(w, &answer)
 }
