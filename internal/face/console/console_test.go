@@ -84,6 +84,12 @@ func TestWhatIsMadeUnderAProtectedNodeIsProtected(t *testing.T) {
 	for name, status := range map[string]int{"node": http.StatusForbidden, "doc": http.StatusForbidden, "open": http.StatusOK} {
 		require.Equal(t, status, u.ask("node?path=/config/"+name).Code, name)
 	}
+
+	u.plant(groupsRoot+"/prod", "", onlyAmy())
+	for _, name := range []string{"first", "second"} {
+		require.Equal(t, http.StatusOK, u.as(amy).post("document/set", documentChange{Root: groupsRoot + "/prod/PAY", Name: name, New: true}))
+		require.Equal(t, http.StatusForbidden, u.ask("node?path="+groupsRoot+"/prod/PAY/"+name).Code, name)
+	}
 }
 
 func TestAnEditDoesNotReplaceANodeThatWasMadeAnew(t *testing.T) {

@@ -120,8 +120,11 @@ func (s *console) storeFor(c *call, in *documentChange) (*config.Store, error) {
 	if !in.New {
 		return config.NewStore(c.tree, config.Options{Root: in.Root}), s.unchanged(c, path, in.revision)
 	}
+	if err := s.host.Sync(c.ctx); err != nil { // the ACL to inherit may be new
+		return nil, err
+	}
 	in.Version = config.Absent
-	return config.NewStore(c.tree, config.Options{Root: in.Root, ACL: s.dir.InheritedACL(c.caller, path)}), nil
+	return config.NewStore(c.tree, config.Options{Root: in.Root, ACL: s.dir.InheritedACL(c.caller, path)}), s.dir.MakeParents(c.ctx, c.caller, path)
 }
 
 func (s *console) checkDocument(_ *call, in documentChange) (config.Format, error) {

@@ -222,6 +222,19 @@ func (d *Directory) InheritedACL(caller *host.Caller, path string) []znode.ACL {
 	return acl
 }
 
+// MakeParents makes the missing parents of path, persistent and with the ACL of the
+// node above them. Open ones would leave open all that later inherits from them.
+func (d *Directory) MakeParents(ctx context.Context, caller *host.Caller, path string) error {
+	missing, acl := d.nearest(path)
+	for _, parent := range slices.Backward(missing) {
+		_, err := d.host.Tree(caller).Create(ctx, parent, []byte{}, client.CreateOptions{ACL: acl})
+		if err != nil && !errors.Is(err, znode.ErrNodeExists) {
+			return err
+		}
+	}
+	return nil
+}
+
 // ancestry returns the operations that make the missing parents of path, and the
 // ACL for them all. These clients cannot name an ACL, so it is that of the
 // nearest node above, widened if the caller could not otherwise keep its instance.

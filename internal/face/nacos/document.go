@@ -116,7 +116,7 @@ func (f *Face) get(ctx context.Context, caller *host.Caller, k docKey, tag strin
 }
 
 // change calls write with the store that holds a document.
-func (f *Face) change(ctx context.Context, caller *host.Caller, k docKey, write func(*config.Store) error) error {
+func (f *Face) change(ctx context.Context, caller *host.Caller, k docKey, write func(store *config.Store, path string) error) error {
 	path, err := k.path()
 	if err != nil {
 		return err
@@ -126,7 +126,7 @@ func (f *Face) change(ctx context.Context, caller *host.Caller, k docKey, write 
 		if err := f.host.Sync(ctx); err != nil { // the ACL to inherit may be new
 			return err
 		}
-		return write(config.NewStore(f.host.Tree(caller), config.Options{Root: root, ACL: f.dir.InheritedACL(caller, path), Unchecked: true}))
+		return write(config.NewStore(f.host.Tree(caller), config.Options{Root: root, ACL: f.dir.InheritedACL(caller, path), Unchecked: true}), path)
 	})
 }
 
@@ -142,7 +142,7 @@ func (f *Face) publish(ctx context.Context, caller *host.Caller, k docKey, conte
 	if content == "" {
 		return badRequest("content is empty")
 	}
-	return f.change(ctx, caller, k, func(store *config.Store) error {
+	return f.change(ctx, caller, k, func(store *config.Store, path string) error {
 		version := znode.AnyVersion
 		if casMD5 != "" {
 			old, err := store.Get(ctx, k.DataID)
@@ -152,6 +152,9 @@ func (f *Face) publish(ctx context.Context, caller *host.Caller, k docKey, conte
 			if version = old.Version; digest(old.Data) != casMD5 {
 				return fmt.Errorf("%w: %s no longer has the content that casMd5 names", znode.ErrBadVersion, k.DataID)
 			}
+		}
+		if err := f.dir.MakeParents(ctx, caller, path); err != nil {
+			return err
 		}
 		_, err := store.Set(ctx, k.DataID, []byte(content), version)
 		return err
@@ -163,7 +166,7 @@ func (f *Face) remove(ctx context.Context, caller *host.Caller, k docKey, tag st
 	if tag != "" {
 		return unsupported("a document's tag")
 	}
-	return f.change(ctx, caller, k, func(store *config.Store) error {
+	return f.change(ctx, caller, k, func(store *config.Store, _ string) error {
 		if err := store.Delete(ctx, k.DataID, znode.AnyVersion); !errors.Is(err, znode.ErrNoNode) {
 			return err
 		}

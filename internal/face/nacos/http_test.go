@@ -195,6 +195,19 @@ func TestALoginIsAnIdentityThatTheTreesACLsJudge(t *testing.T) {
 	}
 }
 
+func TestANamespacesACLProtectsEveryDocumentOfANewGroup(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	_, err := r.tree.Create(t.Context(), groupsRoot+"/prod", nil, client.CreateOptions{ACL: only("ann"), Parents: client.PersistentParents})
+	require.NoError(t, err)
+	for _, id := range []string{"first", "second"} {
+		doc := "tenant=prod&group=PAY&content=1&dataId=" + id
+		r.refuses(403, "", "POST cs/configs", doc)
+		r.as("ann").ok("POST cs/configs", doc)
+		r.refuses(403, "", "GET cs/configs", doc)
+	}
+}
+
 func TestAServerThatRequiresAuthenticationRequiresItHere(t *testing.T) {
 	t.Parallel()
 	r := mount(t, hosttest.Start(t, server.Config{RequireAuth: []string{znode.SchemeSASL}, SASLUsers: map[string]string{"ann": "secret"}}), directory.Options{})
