@@ -144,6 +144,16 @@ func TestMistakesAreNamedBeforeAnyServerIsAsked(t *testing.T) {
 	s.Fails(clitest.Failure, "missing.txt", "set", "/a", "--file", "missing.txt")
 }
 
+func TestAFailedPipeDoesNotEmptyADocument(t *testing.T) {
+	s := newShell(t)
+	s.OK("config", "set", "cart.yml", "a: 1")
+	s.Piping("").Fails(clitest.Failure, "the input is empty", "config", "set", "cart.yml", "-")
+	s.Piping("").Fails(clitest.Failure, "the input is empty", "config", "set", "cart.yml", "--file", "-")
+	require.Equal(t, "a: 1", s.OK("config", "get", "cart.yml"))
+	s.OK("config", "set", "cart.yml", "")
+	require.Empty(t, s.OK("config", "get", "cart.yml"))
+}
+
 func TestUnreachableServerIsReportedWithItsAddress(t *testing.T) {
 	address := closedPort(t)
 	s := newShell(t).With("ROOST_SERVER=" + address)
