@@ -183,13 +183,33 @@ const dismissalWait = 2 * time.Second
 // Registration that keeps the instance ends with ErrDeregistered. One that is
 // cut off from the servers cannot be told, and registers again on its return.
 func (r *Records) Deregister(ctx context.Context, service, id string) error {
+	return r.remove(ctx, r.instancePath(service, id), func() (*Instance, znode.Stat, error) { return r.find(ctx, service, id) })
+}
+
+// DeregisterNode is Deregister for the record at path, whatever others have its id.
+func (r *Records) DeregisterNode(ctx context.Context, path string) error {
+	return r.remove(ctx, path, func() (*Instance, znode.Stat, error) {
+		data, stat, err := r.tree.Get(ctx, path)
+		if errors.Is(err, znode.ErrNoNode) {
+			err = fmt.Errorf("%s: %w", path, ErrNotFound)
+		}
+		if err != nil {
+			return nil, stat, err
+		}
+		in, err := DecodeNode(path, data)
+		return in, stat, err
+	})
+}
+
+// remove deletes what find reads, which is at path if it is a bad record.
+func (r *Records) remove(ctx context.Context, path string, find func() (*Instance, znode.Stat, error)) error {
 	for tried := false; ; tried = true {
-		in, stat, err := r.find(ctx, service, id)
+		in, stat, err := find()
 		switch {
 		case tried && errors.Is(err, ErrNotFound):
 			return nil
 		case errors.Is(err, ErrBadRecord):
-			err = r.tree.Delete(ctx, r.instancePath(service, id), stat.Version)
+			err = r.tree.Delete(ctx, path, stat.Version)
 		case err == nil && in.source.heals && !in.source.dismissed && stat.EphemeralOwner != 0:
 			if err = r.dismiss(ctx, in, stat.Version); err == nil {
 				continue

@@ -169,6 +169,17 @@ func (u user) fill(parent string, n int, data func(name string) []byte) {
 	}
 }
 
+func TestAnEvictionSparesAnotherRecordWithTheSameID(t *testing.T) {
+	t.Parallel()
+	u := start(t)
+	u.plant("/services/web/a", string(record("a")))
+	u.plant("/services/web/copy", string(record("a")))
+	require.Equal(t, http.StatusOK, u.post("instance/evict", instanceChange{Path: "/services/web/copy"}))
+	left, _, err := u.tree().Children(t.Context(), "/services/web")
+	require.NoError(t, err)
+	require.Equal(t, []string{"a"}, left)
+}
+
 func noData(string) []byte { return nil }
 
 func record(name string) []byte {

@@ -229,5 +229,5 @@ func (s *console) evict(c *call, in instanceChange) (done, error) {
 	if e.Origin != 0 { // this ends its lease too, which would count against self-preservation
 		return done{}, catalog.Deregister(c.ctx, c.caller, e.Origin, e)
 	}
-	return done{}, registry.NewRecords(c.tree, registry.Options{Root: catalog.Root()}).Deregister(c.ctx, e.Service, e.ID)
+	return done{}, registry.NewRecords(c.tree, registry.Options{Root: catalog.Root()}).DeregisterNode(c.ctx, e.Path)
 }
