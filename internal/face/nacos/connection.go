@@ -42,6 +42,7 @@ var errNotSetUp = errors.New("the connection is not set up, or its stream has en
 // connection is one client's socket. Its state lasts as long as its one stream.
 type connection struct {
 	*Face
+	began    int64 // the zxid when it connected
 	ctx      context.Context
 	end      context.CancelCauseFunc
 	claimed  atomic.Bool
@@ -60,7 +61,7 @@ type connection struct {
 
 func (f *Face) newConnection() *connection {
 	c := &connection{
-		Face: f, setUp: make(chan struct{}), pushes: make(chan payload.Message), listener: f.newListener(),
+		Face: f, began: f.host.Zxid(), setUp: make(chan struct{}), pushes: make(chan payload.Message), listener: f.newListener(),
 		subscriptions: map[query]*subscription{}, held: map[serviceKey][]*directory.Entry{},
 	}
 	c.ctx, c.end = context.WithCancelCause(context.Background()) // the host's end closes the socket
@@ -207,7 +208,7 @@ func (c *connection) hold(ctx context.Context, caller *host.Caller, k serviceKey
 }
 
 // release removes the connection's instances of a service. If it has none, in may
-// be left from the client's last connection.
+// be left from the client's last connection, unless it is newer than this one.
 func (c *connection) release(ctx context.Context, caller *host.Caller, k serviceKey, in *instance) error {
 	c.writing.Lock()
 	holds := len(c.held[k]) > 0
@@ -216,7 +217,7 @@ func (c *connection) release(ctx context.Context, caller *host.Caller, k service
 		return c.hold(ctx, caller, k, nil)
 	}
 	e, err := c.locate(ctx, caller, k, in)
-	if err == nil && e.Shared && e.From == caller.Addr {
+	if err == nil && e.Shared && e.From == caller.Addr && e.Stat.Czxid <= c.began {
 		err = c.catalog(k.scope).Deregister(ctx, caller, host.Nacos, e)
 	}
 	return unlessMissing(err)

@@ -55,10 +55,15 @@ func TestAnOldConnectionDoesNotRemoveItsSuccessorsInstance(t *testing.T) {
 	old, successor := r.dial(), r.dial()
 	old.enrol(1)
 	successor.enrol(1)
-	old.ask("InstanceRequest", `{"type":"deregisterInstance","serviceName":"cart","instance":{"ip":"10.0.0.1","port":1}}`)
+	const leave = `{"type":"deregisterInstance","serviceName":"cart","instance":{"ip":"10.0.0.1","port":1}}`
+	old.ask("InstanceRequest", leave)
+	old.ask("InstanceRequest", leave) // as a client repeats one that has timed out
 	require.NoError(t, old.Close())
 	require.Eventually(t, func() bool { return r.host.LeaseStats(host.Nacos).Live == 1 }, patience, time.Millisecond)
 	require.Equal(t, "1", r.list("serviceName=cart").String())
+
+	r.dial().ask("InstanceRequest", leave)
+	require.Empty(t, r.list("serviceName=cart").Hosts, "a client that has connected again removes what it left")
 }
 
 func TestAClientWhoseLeaseHasEndedIsMadeToConnectAgain(t *testing.T) {
