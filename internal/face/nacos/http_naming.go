@@ -89,6 +89,10 @@ func (c *call) updateInstance() error {
 		if err != nil {
 			return err
 		}
+		metadata, err := keepRhythm(e, in.Metadata)
+		if err != nil {
+			return err
+		}
 		return c.catalog(k.scope).Update(ctx, c.caller, e, func(record *registry.Instance) {
 			x := extraOf(record)
 			if given("enabled") || given("enable") {
@@ -98,7 +102,7 @@ func (c *call) updateInstance() error {
 				record.Weight = in.Weight
 			}
 			if given("metadata") {
-				x.describe(record, in.Metadata, record.Weight)
+				x.describe(record, metadata, record.Weight)
 			}
 			x.store(record)
 		})

@@ -66,6 +66,17 @@ func TestASilentInstanceTurnsUnhealthyAndThenGoes(t *testing.T) {
 	require.Equal(t, "2", r.list("serviceName=pay&clusters=EAST").String())
 }
 
+func TestAnUpdateDoesNotSlowTheBeatsThatALeaseNeeds(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	r.ok("POST ns/instance", cart+`&metadata={"preserved.heart.beat.interval":"1000","preserved.ip.delete.timeout":"600000"}`)
+	r.refuses(400, "registers again", "PUT ns/instance", cart+`&metadata={"preserved.heart.beat.interval":"60000"}`)
+	r.ok("PUT ns/instance", cart+`&metadata={"v":"1","preserved.heart.beat.interval":"1000"}`)
+	r.ok("PUT ns/instance", cart+`&metadata={"v":"2"}`)
+	require.Contains(t, r.ok("PUT ns/instance/beat", cart), `"clientBeatInterval":1000,`)
+	require.Equal(t, "2", r.list("serviceName=cart").Hosts[0].Metadata["v"])
+}
+
 func TestAPersistentInstanceIsProbedOnlyWhereTheGuardAllows(t *testing.T) {
 	t.Parallel()
 	r := mount(t, hosttest.Start(t, server.Config{}), directory.Options{Dial: func(_ context.Context, to netip.AddrPort) (net.Conn, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -84,6 +85,32 @@ func (in *instance) check() error {
 // rhythm is the timing of an instance that sends beats.
 type rhythm struct{ interval, unhealthy, removed time.Duration }
 
+// The metadata that set a rhythm.
+const (
+	keyInterval  = "preserved.heart.beat.interval"
+	keyUnhealthy = "preserved.heart.beat.timeout"
+	keyRemoved   = "preserved.ip.delete.timeout"
+)
+
+// keepRhythm returns metadata with the times that e registered, which its lease
+// and its check go by. Told another interval, its client could beat too seldom.
+func keepRhythm(e *directory.Entry, metadata map[string]string) (map[string]string, error) {
+	if e.Origin != host.Nacos || e.Permanent || e.Shared {
+		return metadata, nil
+	}
+	kept := map[string]string{}
+	maps.Copy(kept, metadata)
+	for _, key := range [...]string{keyInterval, keyUnhealthy, keyRemoved} {
+		registered, has := e.Metadata[key]
+		if text, given := kept[key]; given && (!has || text != registered) {
+			return nil, badRequest("the metadata %s changes only when the instance registers again", key)
+		} else if has {
+			kept[key] = registered
+		}
+	}
+	return kept, nil
+}
+
 func rhythmOf(metadata map[string]string) (r rhythm, err error) {
 	read := func(key string, otherwise time.Duration) time.Duration {
 		text, given := metadata[key]
@@ -97,9 +124,9 @@ func rhythmOf(metadata map[string]string) (r rhythm, err error) {
 		return time.Duration(millis) * time.Millisecond
 	}
 	r = rhythm{
-		read("preserved.heart.beat.interval", 5*time.Second),
-		read("preserved.heart.beat.timeout", 15*time.Second),
-		max(read("preserved.ip.delete.timeout", 30*time.Second), host.MinTTL),
+		read(keyInterval, 5*time.Second),
+		read(keyUnhealthy, 15*time.Second),
+		max(read(keyRemoved, 30*time.Second), host.MinTTL),
 	}
 	if err == nil && r.interval > min(r.unhealthy, r.removed) {
 		err = badRequest("the metadata preserved.heart.beat.interval is longer than a timeout, so the instance would lapse between beats")
