@@ -137,7 +137,10 @@ func TestNacosClientsGoOnWhenTheirMemberIsKilled(t *testing.T) {
 			owner := func() (int64, error) { _, stat, err := tree.Get(ctx, node); return stat.EphemeralOwner, err }
 			before, err := owner()
 			require.NoError(t, err)
-			if size > 1 {
+			if size == 1 {
+				require.NoError(t, tree.Delete(ctx, node, znode.AnyVersion))
+				eventually(t, true, func() (bool, error) { now, err := owner(); return now != before, err }, "it outlives an eviction")
+			} else {
 				require.NoError(t, leader.Kill())
 				gate.set(listening(t, survivor, "Nacos"))
 				eventually(t, true, func() (bool, error) { now, err := owner(); return now != before, err }, "it registers again")

@@ -137,8 +137,8 @@ func (c *connection) awaitSetUp(ctx context.Context) error {
 	return errNotSetUp
 }
 
-// keep renews the lease until the connection ends. If it cannot, the client must
-// register elsewhere.
+// keep renews the lease until the connection ends. If it cannot, or an instance
+// has gone, the client must connect and register again.
 func (c *connection) keep(lease host.LeaseID) {
 	ticker := time.NewTicker(renewInterval)
 	defer ticker.Stop()
@@ -150,6 +150,9 @@ func (c *connection) keep(lease host.LeaseID) {
 			} else if errors.Is(err, host.ErrNoLease) || time.Since(renewed) > leaseTTL/2 {
 				c.end(errMoveOn)
 			}
+			if c.hasLostAnInstance() {
+				c.end(errMoveOn)
+			}
 		case <-c.ctx.Done():
 			// A client that leaves through no fault of its own is on its way to another member.
 			if !errors.Is(context.Cause(c.ctx), errMoveOn) && !c.host.Stale() && c.host.Context().Err() == nil {
@@ -158,6 +161,24 @@ func (c *connection) keep(lease host.LeaseID) {
 			return
 		}
 	}
+}
+
+// hasLostAnInstance is true after an eviction, or once another connection has
+// registered the same address and left. The protocol has no way to say so.
+func (c *connection) hasLostAnInstance() bool {
+	if !c.writing.TryLock() { // a write can take long, and must not delay a renewal
+		return false
+	}
+	defer c.writing.Unlock()
+	for _, entries := range c.held {
+		for _, e := range entries {
+			var err error
+			if c.host.Read(host.System(), func(v host.View) { _, err = v.Get(e.Path) }); errors.Is(err, znode.ErrNoNode) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // hold makes instances the connection's only ones in a service.

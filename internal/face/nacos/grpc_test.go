@@ -79,6 +79,16 @@ func TestAClientWhoseLeaseHasEndedIsMadeToConnectAgain(t *testing.T) {
 	require.Equal(t, codeNotSetUp, p.try("HealthCheckRequest", "{}").ErrorCode)
 }
 
+func TestAClientIsMadeToRegisterAgainWhenADoubleHasTakenItsInstanceAway(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	live, double := r.dial(), r.dial() // a second start, which registers and then finds its port in use
+	live.enrol(1)
+	double.enrol(1)
+	require.NoError(t, double.Close())
+	require.Eventually(t, func() bool { return live.try("HealthCheckRequest", "{}").ErrorCode == codeNotSetUp }, patience, 10*time.Millisecond)
+}
+
 func TestAMemberWithoutAQuorumServesInstancesButNoDocumentThatMayBeOld(t *testing.T) {
 	t.Parallel()
 	leader, followers := hosttest.StartEnsemble(t, server.Config{}).Roles()
