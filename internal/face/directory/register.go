@@ -74,6 +74,9 @@ func (c Catalog) register(ctx context.Context, caller *host.Caller, r *Registrat
 	if err := c.d.mayStore(caller, e, old); err != nil {
 		return nil, err
 	}
+	if old != nil && old.Permanent && (r.TTL != 0 || r.Lease != 0) { // it would go with the lease
+		return nil, fmt.Errorf("%w: %q in service %q is persistent; deregister it first", registry.ErrConflict, r.Instance.ID, e.Name)
+	}
 	if err := c.fill(ctx, e, old, r); err != nil {
 		return nil, err
 	}

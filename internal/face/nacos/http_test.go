@@ -263,3 +263,13 @@ func TestBadRequestsAreRefusedWithTheirCause(t *testing.T) {
 		r.refuses(c.status, c.cause, c.line, c.form)
 	}
 }
+
+func TestAnEphemeralInstanceDoesNotReplaceAPersistentOne(t *testing.T) {
+	t.Parallel()
+	const at = "serviceName=db&ip=127.0.0.1&port=5432"
+	r := start(t)
+	r.ok("POST ns/instance", at+"&ephemeral=false")
+	r.refuses(http.StatusConflict, "persistent", "POST ns/instance", at)
+	r.ok("DELETE ns/instance", at+"&ephemeral=false")
+	r.ok("POST ns/instance", at)
+}

@@ -204,7 +204,8 @@ func (c *connection) queryService(r *request, out *response) error {
 	if err != nil {
 		return err
 	}
-	q, stamp := query{k, cmp.Or(r.Cluster, r.Clusters), r.HealthyOnly}, time.Now().UnixMilli()
+	// Dated back, or the client would drop a push in the same millisecond as no newer.
+	q, stamp := query{k, cmp.Or(r.Cluster, r.Clusters), r.HealthyOnly}, time.Now().UnixMilli()-1
 	hosts, _, err := c.hosts(r.ctx, r.caller, q)
 	out.ServiceInfo = q.answer(k.name, pollGRPC, stamp, hosts)
 	return err
