@@ -200,7 +200,9 @@ func TestWritesObeyAndInheritACLs(t *testing.T) {
 
 func TestOnlyItsOwnFaceKeepsAnInstanceButAnyMayDrainIt(t *testing.T) {
 	r, ctx := newRig(t, Options{}), t.Context()
-	e, rival := r.add(r.anon, cart("a")), cart("a")
+	leased := cart("a")
+	leased.TTL = time.Hour
+	e, rival := r.add(r.anon, leased), cart("a")
 	rival.Origin = host.Eureka
 	_, err := r.Register(ctx, r.anon, rival)
 	require.ErrorIs(t, err, registry.ErrConflict)
@@ -208,9 +210,9 @@ func TestOnlyItsOwnFaceKeepsAnInstanceButAnyMayDrainIt(t *testing.T) {
 	require.ErrorIs(t, r.Deregister(ctx, r.anon, host.Eureka, e), ErrForeign)
 
 	require.NoError(t, r.Drain(ctx, r.anon, e, true))
-	leased := cart("a")
-	leased.TTL = time.Hour
-	require.True(t, r.add(r.anon, leased).Drained, "a drain outlasts a new registration")
+	require.True(t, r.add(r.anon, cart("a")).Drained, "a drain outlasts a new registration")
+	_, err = r.Register(ctx, r.anon, leased)
+	require.ErrorIs(t, err, registry.ErrConflict, "a permanent instance would go with the lease")
 
 	zk := r.Client()
 	_, err = zk.Create(ctx, "/services/cart/curator", []byte(`{"address":"h","port":1}`), client.CreateOptions{Mode: znode.Ephemeral})

@@ -269,7 +269,7 @@ func TestAnEphemeralInstanceDoesNotReplaceAPersistentOne(t *testing.T) {
 	const at = "serviceName=db&ip=127.0.0.1&port=5432"
 	r := start(t)
 	r.ok("POST ns/instance", at+"&ephemeral=false")
-	r.refuses(http.StatusConflict, "persistent", "POST ns/instance", at)
+	r.refuses(409, "persistent", "POST ns/instance", at)
 	r.ok("DELETE ns/instance", at+"&ephemeral=false")
 	r.ok("POST ns/instance", at)
 }
