@@ -165,6 +165,12 @@ func (f *fleet) liveAndCrash(ctx context.Context, register registrar) error {
 		if l.crash != nil {
 			defer l.crash()
 		}
+		// Registering again keeps a Consul check's status, so only this revives one that lapsed in an earlier attempt.
+		if l.renew != nil {
+			if err := l.renew(ctx); err != nil {
+				return err
+			}
+		}
 		sleep(ctx, 200*time.Millisecond)
 		return f.listed(ctx, pick(names), in, true)
 	})
