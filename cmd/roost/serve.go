@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -99,6 +100,10 @@ func serve(c *call) error {
 	cfg.Logger, cfg.Bootstrap = log, c.Bool("bootstrap")
 
 	paceCollector()
+	if runtime.GOMAXPROCS(0) == 1 {
+		// With one, nobody reads sockets during a sync, so writes cannot share the next.
+		runtime.GOMAXPROCS(2)
+	}
 	// Some supervisors signal both the process and its group. The second SIGTERM
 	// must not cut the hand-over short; a second Ctrl-C still does.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
