@@ -17,6 +17,7 @@ COPY --from=build --chown=65532:65532 /out/data /data
 USER 65532:65532
 ENV ROOST_DATA_DIR=/data
 VOLUME /data
-EXPOSE 2181 2180
+EXPOSE 2181
 ENTRYPOINT ["/usr/bin/roost"]
-CMD ["serve", "--listen", ":2181", "--http", ":2180"]
+# HTTP stays inside: through a published port, the guard against DNS rebinding cannot tell loopback.
+CMD ["serve", "--listen", ":2181"]
