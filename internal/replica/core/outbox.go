@@ -11,6 +11,10 @@ import (
 // Later records gather into one meanwhile.
 const maxBatchesInFlight = 3
 
+// minOverlapBytes of records are worth a sync of their own while the Machine is
+// still busy. Fewer wait for it: the clients that it is answering will add to them.
+const minOverlapBytes = 16 << 10
+
 // outbox holds this boot's batches until they are applied. A proposal can
 // vanish without a trace, so they are resent whenever that may have happened.
 type outbox struct {
@@ -68,6 +72,9 @@ func (n *Node) sendBatches() {
 	leave := 1
 	if n.leading != nil && n.diskIdle() || n.leading == nil && len(o.batches) < maxBatchesInFlight {
 		leave = 0
+	}
+	if a := &n.applying; (a.busy || len(a.tasks) > 0) && n.Queue.waiting() < minOverlapBytes {
+		leave = 1
 	}
 	n.Queue.take(leave, func(records []byte) { n.addBatch(batchRecords, records, nil) })
 	for ; o.sent < len(o.batches); o.sent++ {

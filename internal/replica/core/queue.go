@@ -66,6 +66,16 @@ func (q *Queue) Stop(err error) {
 	q.room.Broadcast()
 }
 
+// waiting returns the bytes that have not been taken.
+func (q *Queue) waiting() (bytes int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, buffer := range q.buffers {
+		bytes += len(buffer)
+	}
+	return bytes
+}
+
 // take passes on the buffers, but for the newest leave of them.
 func (q *Queue) take(leave int, each func([]byte)) {
 	q.mu.Lock()
