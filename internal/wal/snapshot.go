@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
+	"time"
 	"slices"
 )
 
@@ -176,13 +177,33 @@ func (s *Store) snapshotPath(index uint64) string {
 func (s *Store) SaveSnapshot(at Position, fill func(io.Writer) error) (size int64, err error) {
 	temp := filepath.Join(s.snapDir, numberedName(s.temps.Add(1), tempSuffix))
 	err = publish(s.disk, s.disk.Create, temp, s.snapshotPath(at.Index), func(w io.Writer) (err error) {
-		size, err = EncodeSnapshot(w, at, fill)
+		size, err = EncodeSnapshot(w, at, func(w io.Writer) error { return fill(&politeWriter{w: w, store: s, woke: time.Now()}) })
 		return err
 	})
 	if err != nil {
 		return 0, fmt.Errorf("cannot write a snapshot: %w", err)
 	}
 	return size, nil
+}
+
+// politeWriter rests between writes while the log is growing. A snapshot would
+// otherwise take a whole core, and much of the disk, from clients that are waiting.
+type politeWriter struct {
+	w     io.Writer
+	store *Store
+	last  uint64 // the log's last entry at the previous write
+	woke  time.Time
+}
+
+func (p *politeWriter) Write(b []byte) (int, error) {
+	const restPerWork, longestRest = 3, 5 * time.Millisecond
+	n, err := p.w.Write(b)
+	_, last := p.store.Bounds()
+	if p.last != 0 && last != p.last {
+		time.Sleep(min(restPerWork*time.Since(p.woke), longestRest))
+	}
+	p.last, p.woke = last, time.Now()
+	return n, err
 }
 
 // OpenSnapshot opens the snapshot at a position.
