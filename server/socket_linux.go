@@ -5,9 +5,8 @@ import (
 	"io"
 	"net"
 	"syscall"
-	"unsafe"
 
-	"golang.org/x/sys/unix"
+	"github.com/roost/roost/internal/socket"
 )
 
 // directSocket reads and writes a TCP socket with the fewest system calls and
@@ -21,8 +20,8 @@ type directSocket struct {
 	write   func(fd uintptr) bool
 }
 
-func newDirectSocket(socket net.Conn) *directSocket {
-	tcp, ok := socket.(*net.TCPConn)
+func newDirectSocket(conn net.Conn) *directSocket {
+	tcp, ok := conn.(*net.TCPConn)
 	if !ok {
 		return nil
 	}
@@ -32,19 +31,10 @@ func newDirectSocket(socket net.Conn) *directSocket {
 	}
 	d := &directSocket{raw: raw}
 	d.write = func(fd uintptr) bool {
-		d.written, _ = transfer(unix.SYS_SENDTO, fd, d.pending, unix.MSG_NOSIGNAL)
+		d.written, _ = socket.Send(fd, d.pending)
 		return true
 	}
 	return d
-}
-
-// transfer never blocks, so it need not tell the scheduler that it might.
-func transfer(call, fd uintptr, b []byte, flags uintptr) (int, syscall.Errno) {
-	n, _, errno := unix.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0) //nolint:gosec // The kernel stays within len(b).
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(n), 0
 }
 
 // tryWrite writes what the socket will take at once. Errors are left for the
@@ -64,10 +54,8 @@ func (d *directSocket) pump(c *conn) (err error) {
 	waitErr := d.raw.Read(func(fd uintptr) (done bool) {
 		for {
 			space := c.in.space()
-			switch n, errno := transfer(unix.SYS_RECVFROM, fd, space, 0); {
-			case errno == unix.EINTR:
-				continue
-			case errno == unix.EAGAIN:
+			switch n, errno := socket.Receive(fd, space); {
+			case errno == syscall.EAGAIN:
 			case errno != 0:
 				err = errno
 			case n == 0:

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/roost/roost/internal/socket"
 )
 
 const (
@@ -48,7 +50,7 @@ func (s *Site) Serve(listeners ...net.Listener) (stop func()) {
 	var serving sync.WaitGroup
 	for _, listener := range listeners {
 		serving.Go(func() {
-			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			if err := server.Serve(socket.Lean(listener)); !errors.Is(err, http.ErrServerClosed) {
 				log.Error("stopped listening for HTTP", "address", listener.Addr(), "error", err)
 			}
 		})

@@ -1,0 +1,89 @@
+package socket
+
+import (
+	"io"
+	"net"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Receive reads what the socket has, or fails with EAGAIN.
+func Receive(fd uintptr, b []byte) (int, syscall.Errno) { return transfer(unix.SYS_RECVFROM, fd, b, 0) }
+
+// Send writes what the socket will take, or fails with EAGAIN.
+func Send(fd uintptr, b []byte) (int, syscall.Errno) {
+	return transfer(unix.SYS_SENDTO, fd, b, unix.MSG_NOSIGNAL)
+}
+
+func transfer(call, fd uintptr, b []byte, flags uintptr) (int, syscall.Errno) {
+	for {
+		switch n, _, errno := unix.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), flags, 0, 0); errno { //nolint:gosec // The kernel stays within len(b).
+		case 0:
+			return int(n), 0
+		case unix.EINTR:
+		default:
+			return 0, errno
+		}
+	}
+}
+
+// Lean returns a listener whose TCP connections use Receive and Send.
+func Lean(listener net.Listener) net.Listener { return leanListener{listener} }
+
+type leanListener struct{ net.Listener }
+
+func (l leanListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return conn, err
+	}
+	raw, err := tcp.SyscallConn()
+	return &leanConn{tcp, raw}, err
+}
+
+type leanConn struct {
+	*net.TCPConn
+	raw syscall.RawConn
+}
+
+func (c *leanConn) Read(b []byte) (n int, err error) {
+	if len(b) == 0 {
+		return 0, nil
+	}
+	var errno syscall.Errno
+	err = c.raw.Read(func(fd uintptr) bool {
+		n, errno = Receive(fd, b)
+		return errno != unix.EAGAIN
+	})
+	if err = c.failure("read", err, errno); err == nil && n == 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (c *leanConn) Write(b []byte) (written int, err error) {
+	var errno syscall.Errno
+	err = c.raw.Write(func(fd uintptr) bool {
+		for errno = 0; errno == 0 && written < len(b); {
+			var n int
+			n, errno = Send(fd, b[written:])
+			written += n
+		}
+		return errno != unix.EAGAIN
+	})
+	return written, c.failure("write", err, errno)
+}
+
+// failure gives errors the shape that net/http knows a lost client by.
+func (c *leanConn) failure(op string, waiting error, errno syscall.Errno) error {
+	cause := error(errno)
+	if wrapped, ok := waiting.(*net.OpError); ok { //nolint:errorlint // RawConn wraps exactly once.
+		cause = wrapped.Err
+	} else if errno == 0 || waiting != nil {
+		return waiting
+	}
+	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: cause}
+}

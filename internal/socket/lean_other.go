@@ -1,0 +1,8 @@
+//go:build !linux
+
+package socket
+
+import "net"
+
+// Lean returns listener as it is.
+func Lean(listener net.Listener) net.Listener { return listener }
