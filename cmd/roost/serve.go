@@ -99,7 +99,7 @@ func serve(c *call) error {
 	}
 	cfg.Logger, cfg.Bootstrap = log, c.Bool("bootstrap")
 
-	paceCollector()
+	collector := paceCollector()
 	if runtime.GOMAXPROCS(0) == 1 {
 		// With one, nobody reads sockets during a sync, so writes cannot share the next.
 		runtime.GOMAXPROCS(2)
@@ -112,6 +112,7 @@ func serve(c *call) error {
 	if err != nil {
 		return withNextStep(err)
 	}
+	collector.follow(srv.Host())
 	log.Info("listening for clients", "address", srv.Addr(), "dataDir", cfg.DataDir, "version", version.String())
 	if addr := srv.SecureAddr(); addr != "" {
 		log.Info("clients must speak TLS", "at", addr)
