@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -64,13 +65,15 @@ func TestAnEventFollowsTheReplyThatSetItsWatchAndPrecedesTheData(t *testing.T) {
 	reader, writer := connect(t, s.Addr()), connect(t, s.Addr())
 	writer.must(create("/n"))
 	const writes = 1000
-	go func() {
+	var writing sync.WaitGroup
+	defer writing.Wait() // the reader can see the last write before the writer has its reply
+	writing.Go(func() {
 		for range writes {
 			if _, err := writer.Call(set("/n", "")); !assert.NoError(t, err) {
 				return
 			}
 		}
-	}()
+	})
 	for armed, version := false, int32(0); version < writes; {
 		require.NoError(t, reader.Send(getW("/n")))
 		reply := reader.next()
