@@ -9,8 +9,8 @@ import (
 	"io/fs"
 	"math"
 	"path/filepath"
-	"time"
 	"slices"
+	"time"
 )
 
 const (
