@@ -16,10 +16,11 @@ const (
 	requestHeaderSize = 8
 	replyHeaderSize   = 16
 
-	opSync  = 9
-	opPing  = 11
-	opAuth  = 100
-	opClose = -11
+	opSync       = 9
+	opPing       = 11
+	opAuth       = 100
+	opSetWatches = 101
+	opClose      = -11
 
 	xidEvent = -1
 	xidAuth  = -4

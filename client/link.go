@@ -169,6 +169,9 @@ func (l *link) Write(frame []byte) (int, error) {
 	case !l.greeted:
 		l.greeted = true
 	case op == opPing: // the heartbeat does its job
+	case op == opSetWatches:
+		// The library starts serving before it looks for watches to restore, so
+		// it can find one that was just set on this link.
 	case op == opClose:
 		close(l.released)
 	default:
@@ -259,6 +262,7 @@ func (l *link) nextFrame() error {
 	xid, code := intAt(reply, 0), replyCode(reply)
 	if zxid := int64(binary.BigEndian.Uint64(reply[4:])); xid != xidEvent && zxid > 0 {
 		l.session.lastZxid.Store(zxid)
+		clear(reply[4:12]) // the library would keep it in a field that its setWatches reads with no lock
 	}
 	switch created := l.creates.answered(xid) && code == znode.OK; {
 	case xid == xidHeartbeat && code == znode.OK:
