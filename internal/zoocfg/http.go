@@ -1,9 +1,9 @@
 package zoocfg
 
 import (
-	"cmp"
 	"math"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -20,16 +20,23 @@ type HTTP struct {
 	// AnyPort says that nobody chose the port, so a free one will do if it is taken,
 	// as it is for all but one of the servers on a machine.
 	AnyPort   bool
-	HostNames []string // the further names that the loopback guard accepts
+	HostNames []string // the further names that the guard against DNS rebinding accepts
 }
 
 func (l *loader) http() HTTP {
 	l.cfg.SelfPreservation = l.boolean("selfPreservation", false) || l.from.SelfPreservation
 	enabled := l.boolean("admin.enableServer", true)
-	host := cmp.Or(strings.Trim(l.text("admin.serverAddress"), "[]"), "127.0.0.1")
+	host, chosen := strings.Trim(l.text("admin.serverAddress"), "[]"), l.list("httpAddresses")
+	if len(l.from.HTTP) > 0 || !enabled {
+		chosen = l.from.HTTP
+	}
 	port, hasPort := l.number("admin.serverPort", 0, math.MaxUint16)
-	h := HTTP{Listen: l.from.HTTP, Secure: l.from.HTTPS, HostNames: append(l.list("httpHostNames"), l.from.HTTPHostNames...)}
-	for flag, addrs := range map[string][]string{"--http": h.Listen, "--https": h.Secure} {
+	h := HTTP{Listen: chosen, Secure: l.from.HTTPS, HostNames: append(l.list("httpHostNames"), l.from.HTTPHostNames...)}
+	source := "--http"
+	if len(l.from.HTTP) == 0 {
+		source = "httpAddresses"
+	}
+	for flag, addrs := range map[string][]string{source: h.Listen, "--https": h.Secure} {
 		for _, addr := range addrs {
 			if !isAddress(addr) {
 				l.failf("%s %q is not HOST:PORT, such as 127.0.0.1:2180 or :8761", flag, addr)
@@ -45,10 +52,23 @@ func (l *loader) http() HTTP {
 		if h.AnyPort = !hasPort; h.AnyPort {
 			port = defaultHTTPPort
 		}
-		h.Listen = []string{net.JoinHostPort(host, strconv.Itoa(port))}
+		h.Listen = []string{net.JoinHostPort(l.adminHost(host), strconv.Itoa(port))}
 	}
 	l.https(&h)
 	return h
+}
+
+// adminHost keeps admin.serverAddress to loopback. A file that was written for
+// ZooKeeper opens only monitoring commands with it, and here would open the tree.
+func (l *loader) adminHost(given string) string {
+	if addr, _ := netip.ParseAddr(given); addr.IsLoopback() || given == "localhost" {
+		return given
+	}
+	if given != "" {
+		l.log.Warn("serving HTTP on loopback only: unlike ZooKeeper's admin server, it reads and writes nodes; "+
+			"to open it to other machines, set httpAddresses or --http", "ignored", "admin.serverAddress="+given)
+	}
+	return "127.0.0.1"
 }
 
 // https also reads the ssl.* keys, which HTTPS shares with the secure client port.

@@ -18,7 +18,13 @@ func TestHTTPStaysOnLoopbackUnlessAnAddressIsGiven(t *testing.T) {
 	}{
 		{want: []string{"127.0.0.1:2180"}, anyPort: true},
 		{set: []string{"admin.serverPort=8080"}, want: []string{"127.0.0.1:8080"}},
-		{set: []string{"admin.serverAddress=[::]", "admin.serverPort=0"}, want: []string{"[::]:0"}},
+		{set: []string{"admin.serverAddress=[::]", "admin.serverPort=0"}, want: []string{"127.0.0.1:0"}},
+		{set: []string{"admin.serverAddress=0.0.0.0"}, want: []string{"127.0.0.1:2180"}, anyPort: true},
+		{set: []string{"admin.serverAddress=zk1.example", "admin.serverPort=8080"}, want: []string{"127.0.0.1:8080"}},
+		{set: []string{"admin.serverAddress=[::1]", "admin.serverPort=0"}, want: []string{"[::1]:0"}},
+		{set: []string{"httpAddresses=:8761, :8500", "admin.serverPort=8080"}, want: []string{":8761", ":8500"}},
+		{set: []string{"httpAddresses=:8761", "admin.enableServer=false"}},
+		{flags: []string{":8848"}, set: []string{"httpAddresses=:8761"}, want: []string{":8848"}},
 		{set: []string{"admin.enableServer=false", "admin.forceHttps=true"}},
 		{flags: []string{":8761", ":8500"}, set: []string{"admin.enableServer=false"}, want: []string{":8761", ":8500"}},
 	} {
@@ -31,4 +37,6 @@ func TestHTTPStaysOnLoopbackUnlessAnAddressIsGiven(t *testing.T) {
 	require.ErrorContains(t, err, `--http "8761" is not HOST:PORT`)
 	require.ErrorContains(t, err, "would weaken security")
 	require.ErrorContains(t, err, "is not a plain name")
+	_, err = load(nil, "httpAddresses=8761")
+	require.ErrorContains(t, err, `httpAddresses "8761" is not HOST:PORT`)
 }

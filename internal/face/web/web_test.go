@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -90,6 +91,35 @@ func TestAWebPageCanNeitherReadNorWrite(t *testing.T) {
 		read, _ := ask(t, http.MethodGet, url+"/n", nil, headers...)
 		write, _ := ask(t, http.MethodPost, fmt.Sprint(url, "/n", i), nil, headers...)
 		require.Equal(t, []int{c.read, c.write}, []int{read, write}, c.headers)
+	}
+}
+
+func TestOnOtherInterfacesOnlyBrowsersAreHeldToKnownNames(t *testing.T) {
+	t.Parallel()
+	site := newSite(hosttest.Start(t, server.Config{}).Host())
+	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)}) // nothing listens there
+	browser := http.Header{"Accept-Language": {"en"}}
+	for _, c := range []struct {
+		url    string
+		header http.Header
+		want   int
+	}{
+		{"http://page.example:2180", browser, 403},
+		{"http://page.example:2180", http.Header{"Accept-Language": {""}}, 403},
+		{"http://page.example:2180", http.Header{"Origin": {"http://page.example:2180"}}, 403},
+		{"http://roost.internal.page.example", browser, 403},
+		{"http://any.example:8761", http.Header{"User-Agent": {"Java/21"}}, 200},
+		{"http://proxied.example", http.Header{"Accept-Language": {"en"}, "Sec-Fetch-Mode": {"cors"}}, 200},
+		{"https://any.example", browser, 200},
+		{"http://registry.example", browser, 200},
+		{"http://192.0.2.1:2180", browser, 200},
+		{"http://roost1:2180", browser, 200},
+		{"http://roost.corp.internal", browser, 200},
+	} {
+		r, w := httptest.NewRequestWithContext(ctx, http.MethodGet, c.url+"/n", nil), httptest.NewRecorder()
+		r.Header = c.header
+		site.ServeHTTP(w, r)
+		require.Equal(t, c.want, w.Code, c)
 	}
 }
 
