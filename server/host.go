@@ -50,6 +50,12 @@ func (h *faceHost) Zxid() int64 {
 	return h.state.Zxid()
 }
 
+func (h *faceHost) Size() (nodes int, bytes int64) {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.state.Tree().Len(), h.state.Tree().Bytes()
+}
+
 func (h *faceHost) Authenticate(given host.Credentials) (*host.Caller, error) {
 	cfg, caller := &h.cfg, &host.Caller{Addr: given.Addr.Unmap().WithZone("")}
 	st := newStanding(cfg)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/member"
+	"github.com/roost/roost/internal/replica"
 	"github.com/roost/roost/internal/version"
 	"github.com/roost/roost/znode"
 )
@@ -68,39 +69,53 @@ func (h *faceHost) askPeers(ctx context.Context, request ...byte) map[member.Slo
 	return answers
 }
 
+func (h *faceHost) Roster() host.Roster {
+	status := h.replica.Status()
+	self := host.Seat{ID: h.cfg.ID, ClientAddr: h.Addr(), Self: true, Role: status.Role.String()}
+	if h.replica.Alone() {
+		self.Role = "standalone"
+	}
+	var roster host.Roster
+	for _, listed := range status.Membership.Members {
+		seat := host.Seat{ID: uint32(listed.Slot), PeerAddr: listed.PeerAddr, ClientAddr: listed.ClientAddr, Role: replica.Follower.String()}
+		switch {
+		case seat.ID == self.ID:
+			self.PeerAddr, self.ClientAddr = seat.PeerAddr, cmp.Or(seat.ClientAddr, self.ClientAddr)
+			continue
+		case status.HasLeader && listed.Slot == status.Leader:
+			seat.Role = replica.Leader.String()
+		case listed.Observer:
+			seat.Role = replica.Observer.String()
+		}
+		roster = append(roster, seat)
+	}
+	roster = append(roster, self) // one that is joining is not listed yet
+	slices.SortFunc(roster, func(a, b host.Seat) int { return cmp.Compare(a.ID, b.ID) })
+	return roster
+}
+
 func (h *faceHost) Self() host.Member {
-	n, status := h.census(), h.replica.Status()
-	m := host.Member{
-		ID: h.cfg.ID, ClientAddr: h.Addr(), Self: true, Reachable: true, Role: status.Role.String(), Stale: h.Stale(),
-		Version: version.String(), Uptime: h.now(), Zxid: n.zxid,
+	n := h.census()
+	return host.Member{
+		Seat: h.Roster().Self(), Reachable: true, Stale: h.Stale(), Version: version.String(), Uptime: h.now(), Zxid: n.zxid,
 		Nodes: n.nodes - 1, Ephemerals: n.ephemerals, Bytes: n.bytes, Sessions: n.sessions, Leases: h.leases.len(),
 		Connections: len(n.conns), Watches: n.watches,
 		Requests: n.traffic.received, Outstanding: n.outstanding,
 		LatencySum: n.traffic.total, LatencyMax: n.traffic.most, LatencyCount: n.traffic.samples,
 	}
-	if h.replica.Alone() {
-		m.Role = "standalone"
-	}
-	for _, listed := range status.Membership.Members {
-		if uint32(listed.Slot) == m.ID {
-			m.PeerAddr, m.ClientAddr = listed.PeerAddr, cmp.Or(listed.ClientAddr, m.ClientAddr)
-		}
-	}
-	return m
 }
 
-func (h *faceHost) Members(ctx context.Context) []host.Member {
-	members := []host.Member{h.Self()}
-	answers, newest := h.askPeers(ctx, askMember), members[0].Zxid
-	for _, listed := range h.replica.Status().Membership.Members {
-		if uint32(listed.Slot) == h.cfg.ID {
-			continue
+func (h *faceHost) Members(ctx context.Context) (members []host.Member) {
+	self := h.Self()
+	answers, newest := h.askPeers(ctx, askMember), self.Zxid
+	for _, seat := range h.Roster() {
+		m := self
+		if !seat.Self {
+			if m = (host.Member{}); json.Unmarshal(answers[member.Slot(seat.ID)], &m) != nil {
+				m = host.Member{Seat: host.Seat{ClientAddr: seat.ClientAddr}}
+			}
+			m.ID, m.PeerAddr, m.Self = seat.ID, seat.PeerAddr, false
 		}
-		var m host.Member
-		if json.Unmarshal(answers[listed.Slot], &m) != nil {
-			m = host.Member{ClientAddr: listed.ClientAddr}
-		}
-		m.ID, m.PeerAddr, m.Self = uint32(listed.Slot), listed.PeerAddr, false
 		members, newest = append(members, m), max(newest, m.Zxid)
 	}
 	for i := range members {
@@ -108,7 +123,6 @@ func (h *faceHost) Members(ctx context.Context) []host.Member {
 			members[i].Lag = newest - members[i].Zxid
 		}
 	}
-	slices.SortFunc(members, func(a, b host.Member) int { return cmp.Compare(a.ID, b.ID) })
 	return members
 }
 

@@ -35,6 +35,11 @@ type Session struct {
 	Generation uint32
 }
 
+// NoMember is the Member of an imported session until its client connects. It is
+// the highest id that a server could have; those above it mark leases. The leader
+// never hears from it, so it expires such a session after its timeout.
+const NoMember = 1<<31 - 1
+
 // Table is the set of live sessions. The zero value is ready.
 type Table struct {
 	byID   map[ID]Session

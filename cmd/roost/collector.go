@@ -41,8 +41,8 @@ func (p *pacer) follow(h host.Host) { p.host.Store(&h) }
 func (p *pacer) repace(percent int) {
 	var tree int64
 	if h := p.host.Load(); h != nil {
-		self := (*h).Self()
-		tree = self.Bytes + nodeBytes*int64(self.Nodes)
+		nodes, bytes := (*h).Size()
+		tree = bytes + nodeBytes*int64(nodes)
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
@@ -51,7 +51,7 @@ func (p *pacer) repace(percent int) {
 		percent = want
 		debug.SetGCPercent(percent)
 	}
-	// This runs after the next collection. Self may wait for a lock, which a cleanup must not.
+	// This runs after the next collection. Size may wait for a lock, which a cleanup must not.
 	runtime.AddCleanup(new([64]byte), func(percent int) { go p.repace(percent) }, percent)
 }
 

@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -10,7 +11,9 @@ type Ensemble interface {
 	// Leading reports whether this member leads a quorum, as a lone server always
 	// does. changed is closed at the next change, or new term. See WhileLeading.
 	Leading() (leading bool, changed <-chan struct{})
-	// Self describes this member, without asking another.
+	// Roster lists the members as this one knows them, sorted by ID. It is cheap.
+	Roster() Roster
+	// Self describes this member, without asking another. It looks at every connection.
 	Self() Member
 	// Members asks every member to describe itself, and waits up to a second. They
 	// are sorted by ID.
@@ -23,15 +26,28 @@ type Ensemble interface {
 	CloseSession(ctx context.Context, caller *Caller, id int64) error
 }
 
-// Member is one server. Of one that is not Reachable only ID and the addresses are known.
-type Member struct {
+// Seat is a member's place in the ensemble.
+type Seat struct {
 	ID                   uint32
 	PeerAddr, ClientAddr string // either may be empty
-	Self, Reachable      bool
+	Self                 bool
 	Role                 string // standalone, leader, follower, observer, candidate or joining
-	Stale                bool   // it has no quorum
-	Version              string
-	Uptime               time.Duration
+}
+
+// Roster is the members. Any but this one and the leader is an observer or a
+// follower, as it is configured, whatever it is doing.
+type Roster []Seat
+
+// Self returns this member's seat.
+func (r Roster) Self() Seat { return r[slices.IndexFunc(r, func(s Seat) bool { return s.Self })] }
+
+// Member is one server. Of one that is not Reachable only ID and the addresses are known.
+type Member struct {
+	Seat
+	Reachable bool
+	Stale     bool // it has no quorum
+	Version   string
+	Uptime    time.Duration
 
 	Zxid int64
 	Lag  int64 // the changes by which it trails the newest member; only Members sets it
@@ -54,7 +70,7 @@ const MaxSessionPaths = 20
 // Session is a ZooKeeper client's session.
 type Session struct {
 	ID         int64
-	Member     uint32 // where it last connected
+	Member     uint32 // where it last connected, or session.NoMember
 	Timeout    time.Duration
 	Ephemerals int
 	Paths      []string // some of the ephemerals, sorted

@@ -38,6 +38,8 @@ type Host interface {
 	// Zxid returns the last change that this member has applied. It is 0 while the
 	// member has no data, when an empty answer would be a wrong one.
 	Zxid() int64
+	// Size returns the tree's nodes, and the bytes of their names and data. It is cheap.
+	Size() (nodes int, bytes int64)
 	// Stale reports whether this member is out of touch with the majority, so that
 	// what it reads may be old.
 	Stale() bool

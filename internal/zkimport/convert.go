@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -12,11 +11,6 @@ import (
 	"github.com/roost/roost/session"
 	"github.com/roost/roost/znode"
 )
-
-// noMember is the highest id that a server could have; those above it mark leases.
-// The leader never hears from it, so it expires each imported session that has not
-// connected within its timeout.
-const noMember = math.MaxInt32
 
 // convert uses up the database.
 func (im *importer) convert(zxid int64) (*state.State, error) {
@@ -30,7 +24,7 @@ func (im *importer) convert(zxid int64) (*state.State, error) {
 	var sessions []session.Session
 	for id, timeout := range im.sessions {
 		sessions = append(sessions, session.Session{
-			ID: session.ID(id), Password: derivePassword(id), Timeout: time.Duration(max(timeout, 1)) * time.Millisecond, Member: noMember, Generation: 1,
+			ID: session.ID(id), Password: derivePassword(id), Timeout: time.Duration(max(timeout, 1)) * time.Millisecond, Member: session.NoMember, Generation: 1,
 		})
 	}
 

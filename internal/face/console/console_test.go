@@ -85,10 +85,10 @@ func TestWhatIsMadeUnderAProtectedNodeIsProtected(t *testing.T) {
 		require.Equal(t, status, u.ask("node?path=/config/"+name).Code, name)
 	}
 
-	u.plant(groupsRoot+"/prod", "", onlyAmy())
+	u.plant(directory.GroupDocumentsRoot+"/prod", "", onlyAmy())
 	for _, name := range []string{"first", "second"} {
-		require.Equal(t, http.StatusOK, u.as(amy).post("document/set", documentChange{Root: groupsRoot + "/prod/PAY", Name: name, New: true}))
-		require.Equal(t, http.StatusForbidden, u.ask("node?path="+groupsRoot+"/prod/PAY/"+name).Code, name)
+		require.Equal(t, http.StatusOK, u.as(amy).post("document/set", documentChange{Root: directory.GroupDocumentsRoot + "/prod/PAY", Name: name, New: true}))
+		require.Equal(t, http.StatusForbidden, u.ask("node?path="+directory.GroupDocumentsRoot+"/prod/PAY/"+name).Code, name)
 	}
 }
 
@@ -145,9 +145,9 @@ func TestAnEvictionEndsTheLeaseInAnyCatalog(t *testing.T) {
 func TestTrafficLeavesOutAMemberThatRestartedOrWasAway(t *testing.T) {
 	at := time.Now()
 	member := func(id uint32, requests int64) host.Member {
-		return host.Member{ID: id, Reachable: true, Requests: requests, LatencyCount: requests, LatencySum: time.Duration(requests) * 3 * time.Millisecond}
+		return host.Member{Seat: host.Seat{ID: id}, Reachable: true, Requests: requests, LatencyCount: requests, LatencySum: time.Duration(requests) * 3 * time.Millisecond}
 	}
-	e := new(ensemble).next(at, []host.Member{member(1, 100), member(2, 5000), {ID: 3}})
+	e := new(ensemble).next(at, []host.Member{member(1, 100), member(2, 5000), {Seat: host.Seat{ID: 3}}})
 	e = e.next(at.Add(2*time.Second), []host.Member{member(1, 300), member(2, 10), member(3, 9000)})
 	require.Len(t, e.traffic, 1)
 	require.InDelta(t, 100, e.traffic[0].Rate, 1e-9)

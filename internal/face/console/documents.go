@@ -9,16 +9,14 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/config"
+	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/znode"
 )
 
-// groupsRoot holds Nacos's stores, two levels down.
-const groupsRoot = "/nacos/config"
-
 func isDocument(path string) bool {
 	root, name := znode.Split(path)
-	return root == config.DefaultRoot && config.FormatOf(name) != "" || parentOf(parentOf(root)) == groupsRoot
+	return root == config.DefaultRoot && config.FormatOf(name) != "" || parentOf(parentOf(root)) == directory.GroupDocumentsRoot
 }
 
 type documents struct {
@@ -31,7 +29,7 @@ func (s *console) documents(c *call) (documents, error) {
 	if err != nil && !errors.Is(err, znode.ErrNoNode) {
 		return documents{}, err
 	}
-	roots := []string{groupsRoot}
+	roots := []string{directory.GroupDocumentsRoot}
 	s.host.Read(c.caller, func(v host.View) { roots = someChildren(v, someChildren(v, roots)) })
 	slices.Sort(roots)
 	return documents{list, append([]string{config.DefaultRoot}, roots...)}, nil

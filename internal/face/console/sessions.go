@@ -2,15 +2,12 @@ package console
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/roost/roost/internal/host"
+	zksession "github.com/roost/roost/session"
 	"github.com/roost/roost/znode"
 )
-
-// noMember is the Member of an imported session whose client has not come back.
-const noMember = math.MaxInt32
 
 type session struct {
 	ID         id       `json:"id"`
@@ -37,7 +34,7 @@ func (s *console) listSessions(c *call) (page[session], error) {
 	}
 	return paginate(c, all, func(one host.Session) session {
 		return session{
-			ID: id(one.ID), Member: one.Member, Imported: one.Member == noMember, Address: one.Addr, Connected: millis(one.Connected),
+			ID: id(one.ID), Member: one.Member, Imported: one.Member == zksession.NoMember, Address: one.Addr, Connected: millis(one.Connected),
 			Timeout: one.Timeout.Milliseconds(), Ephemerals: one.Ephemerals, Paths: one.Paths, Watches: one.Watches,
 		}
 	}), err

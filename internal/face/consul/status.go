@@ -13,19 +13,13 @@ const (
 	apiVersion = "1.7.3"
 )
 
-func memberAddress(m *host.Member) string { return cmp.Or(m.PeerAddr, m.ClientAddr) }
+func memberAddress(m host.Seat) string { return cmp.Or(m.PeerAddr, m.ClientAddr) }
 
 // leader answers "" if there is none.
 func (c *call) leader() error {
-	if c.host.Stale() {
-		return c.reply("")
-	}
-	if leading, _ := c.host.Leading(); leading {
-		return c.reply(memberAddress(new(c.host.Self())))
-	}
-	for _, m := range c.host.Members(c.ctx) {
-		if m.Role == "leader" && !m.Stale {
-			return c.reply(memberAddress(&m))
+	for _, m := range c.host.Roster() {
+		if (m.Role == "leader" || m.Role == "standalone") && !c.host.Stale() {
+			return c.reply(memberAddress(m))
 		}
 	}
 	return c.reply("")
@@ -33,9 +27,9 @@ func (c *call) leader() error {
 
 func (c *call) peers() error {
 	peers := []string{}
-	for _, m := range c.host.Members(c.ctx) {
+	for _, m := range c.host.Roster() {
 		if m.Role != "observer" {
-			peers = append(peers, memberAddress(&m))
+			peers = append(peers, memberAddress(m))
 		}
 	}
 	return c.reply(peers)

@@ -39,8 +39,12 @@ type foreignError struct{}
 func (foreignError) Error() string { return "the instance belongs to another client" }
 func (foreignError) Unwrap() error { return registry.ErrConflict }
 
-// groupsRoot holds the catalogs other than the default one, two levels down.
-const groupsRoot = "/nacos/services"
+// What is outside Nacos's default namespace and group is two levels below these.
+const (
+	groupsRoot = "/nacos/services"
+	// GroupDocumentsRoot holds the stores of documents.
+	GroupDocumentsRoot = "/nacos/config"
+)
 
 // Options adjust a Directory. The zero value is fine.
 type Options struct {
@@ -81,7 +85,7 @@ func New(h host.Host, options Options) *Directory {
 		host: h, options: options,
 		services:   newCache(h, area{registry.DefaultRoot, 0}),
 		groups:     newCache(h, area{groupsRoot, 2}),
-		oneMachine: sync.OnceValue(func() bool { return onOneMachine(h.Self()) }),
+		oneMachine: sync.OnceValue(func() bool { return onOneMachine(h.Roster().Self()) }),
 	}
 	go host.WhileLeading(h.Context(), h, d.runChecks)
 	return d

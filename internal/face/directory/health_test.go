@@ -105,7 +105,7 @@ func TestTheGuardPassesOnlyTheCallerAndTheListedNetworks(t *testing.T) {
 
 	loopback := netip.MustParseAddr("127.0.0.1")
 	require.True(t, r.d.mayDial(loopback, loopback))
-	spread := &Directory{oneMachine: func() bool { return onOneMachine(host.Member{Role: "leader", PeerAddr: "zk1:2888"}) }}
+	spread := &Directory{oneMachine: func() bool { return onOneMachine(host.Seat{Role: "leader", PeerAddr: "zk1:2888"}) }}
 	require.False(t, spread.mayDial(loopback, loopback), "the leader's loopback is not the caller's")
 }
 

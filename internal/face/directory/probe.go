@@ -26,7 +26,7 @@ const (
 )
 
 // onOneMachine reports whether loopback means the same to every member.
-func onOneMachine(self host.Member) bool {
+func onOneMachine(self host.Seat) bool {
 	name, _, _ := net.SplitHostPort(self.PeerAddr)
 	addr, _ := netip.ParseAddr(name)
 	return self.Role == "standalone" || name == "localhost" || addr.IsLoopback()

@@ -13,13 +13,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/roost/roost/config"
+	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
-
-// groupsRoot holds the documents other than the default ones, two levels down.
-const groupsRoot = "/nacos/config"
 
 // docKey names a document as one client spells it, which is how it must be told of it.
 type docKey struct {
@@ -40,7 +38,7 @@ func (k docKey) path() (string, error) {
 	if s.isDefault() {
 		return znode.Join(config.DefaultRoot, k.DataID), nil
 	}
-	return strings.Join([]string{groupsRoot, registry.NodeName(s.namespace), registry.NodeName(s.group), k.DataID}, "/"), nil
+	return strings.Join([]string{directory.GroupDocumentsRoot, registry.NodeName(s.namespace), registry.NodeName(s.group), k.DataID}, "/"), nil
 }
 
 // contentType goes by the name, as it does for every other reader of the document.

@@ -209,7 +209,7 @@ func TestALoginIsAnIdentityThatTheTreesACLsJudge(t *testing.T) {
 func TestANamespacesACLProtectsEveryDocumentOfANewGroup(t *testing.T) {
 	t.Parallel()
 	r := start(t)
-	_, err := r.tree.Create(t.Context(), groupsRoot+"/prod", nil, client.CreateOptions{ACL: only("ann"), Parents: client.PersistentParents})
+	_, err := r.tree.Create(t.Context(), directory.GroupDocumentsRoot+"/prod", nil, client.CreateOptions{ACL: only("ann"), Parents: client.PersistentParents})
 	require.NoError(t, err)
 	for _, id := range []string{"first", "second"} {
 		doc := "tenant=prod&group=PAY&content=1&dataId=" + id

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/roost/roost/config"
+	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/host"
 )
 
@@ -105,7 +106,7 @@ func (l *listener) listen(caller *host.Caller, key docKey, md5 string) (changed 
 	t := &l.f.topics
 	t.start.Do(func() {
 		l.f.host.Subscribe(config.DefaultRoot, host.FromNow, t.apply)
-		l.f.host.Subscribe(groupsRoot, host.FromNow, t.apply)
+		l.f.host.Subscribe(directory.GroupDocumentsRoot, host.FromNow, t.apply)
 	})
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -37,14 +37,14 @@ type Site struct {
 }
 
 // New returns a site with only /healthz and /readyz. hostNames are the names, beside
-// localhost and the machine's own, by which it may be reached over loopback.
+// localhost and the machine's own, that the guard accepts.
 func New(h host.Host, hostNames ...string) *Site {
 	s := &Site{Host: h, guard: newGuard(hostNames)}
 	s.stopping, s.stop = context.WithCancel(h.Context())
 	s.Handle("GET /healthz", probe(func() bool { return h.Context().Err() == nil }, Errorf(http.StatusServiceUnavailable, "this server has stopped")))
 	s.Handle("GET /readyz", probe(func() bool {
 		// A rollout takes the next member down once this one is ready, so it must vote by then.
-		return !h.Stale() && h.Self().Role != "joining"
+		return !h.Stale() && h.Roster().Self().Role != "joining"
 	}, Errorf(http.StatusServiceUnavailable, "%v, or is still joining", host.ErrNoQuorum)))
 	return s
 }
