@@ -1,6 +1,9 @@
 package znode
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Stamp says when a change happened.
 type Stamp struct {
@@ -106,16 +109,13 @@ func (t *Tree) close(n *node) {
 	t.totals.digest += n.digest(t.acls.entries[n.acl].checksum)
 }
 
-// writable returns the node where no snapshot can see it change.
+// writable returns a node that may be changed: the views and the journal have
+// what they need of it.
 func (t *Tree) writable(ref Ref) *node {
-	i := ref / pageSize
-	if t.shared[i] {
-		if t.frozen.Load() > 0 {
-			t.pages[i] = new(*t.pages[i])
-		}
-		t.shared[i] = false
+	n := t.node(ref)
+	if len(t.views) > 0 {
+		t.views = slices.DeleteFunc(t.views, func(f *Frozen) bool { return f.preserve(ref, n) })
 	}
-	n := &t.pages[i][ref%pageSize]
 	if t.journal.open {
 		t.journal.undo = append(t.journal.undo, undo{ref, *n})
 	}
@@ -129,7 +129,7 @@ func (t *Tree) allocate() Ref {
 		return ref
 	}
 	if int(t.unused/pageSize) == len(t.pages) {
-		t.pages, t.shared = append(t.pages, new(page)), append(t.shared, false)
+		t.pages = append(t.pages, new(page))
 	}
 	t.unused++
 	return t.unused - 1

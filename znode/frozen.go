@@ -1,12 +1,9 @@
 package znode
 
 import (
-	"errors"
-	"fmt"
 	"iter"
 	"slices"
-	"strings"
-	"sync/atomic"
+	"sync"
 )
 
 // Record is all that is stored about one node. A tree is its records with
@@ -22,92 +19,107 @@ type Record struct {
 	Creates, Children int32
 }
 
-// Frozen is a tree as it was at one moment. It can be read on another goroutine
-// while the tree goes on changing.
+// Frozen is a tree as it was at one moment. It can be read once, on another
+// goroutine, while the tree goes on changing.
+//
+// It reads the tree's own nodes. The tree sets a node aside before changing it,
+// unless the view has read it already. Copying whole pages would need no lock, but
+// scattered writes would then copy all of the tree, and the collections that
+// follow would hold them up.
 type Frozen struct {
-	pages   []*page
-	acls    []aclEntry
-	readers *atomic.Int32
+	acls []aclEntry
+
+	mu      sync.Mutex
+	pages   []*page      // nil once released
+	settled []uint64     // a bit for each Ref: the tree is free to change that node
+	aside   map[Ref]node // the settled nodes that are still to be read
 }
 
-// Freeze copies only the table of pages. Until Release, the first change to each
-// page copies that page.
+// Freeze copies no node. It counts as a change to the tree, and must not be
+// called between Begin and Commit.
 func (t *Tree) Freeze() *Frozen {
-	t.frozen.Add(1)
-	for i := range t.shared {
-		t.shared[i] = true
-	}
-	return &Frozen{slices.Clone(t.pages), slices.Clone(t.acls.entries), &t.frozen}
+	f := &Frozen{acls: slices.Clone(t.acls.entries), pages: t.pages, settled: make([]uint64, t.unused/64+1), aside: map[Ref]node{}}
+	t.views = append(t.views, f)
+	return f
 }
 
-// Release ends the view. Call it once.
+// Release ends the view.
 func (f *Frozen) Release() {
-	f.pages, f.acls = nil, nil
-	f.readers.Add(-1)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.acls, f.pages, f.settled, f.aside = nil, nil, nil, nil
+}
+
+// settle reports whether the node was unsettled until now. The caller holds mu.
+func (f *Frozen) settle(ref Ref) bool {
+	word, bit := int(ref/64), uint64(1)<<(ref%64)
+	if word >= len(f.settled) || f.settled[word]&bit != 0 {
+		return false
+	}
+	f.settled[word] |= bit
+	return true
+}
+
+// preserve is told of a node that is about to change, and reports whether the
+// view has been released.
+func (f *Frozen) preserve(ref Ref, n *node) (released bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.settle(ref) && n.live {
+		f.aside[ref] = *n
+	}
+	return f.pages == nil
+}
+
+// siblings are children of one node that a walk has yet to reach.
+type siblings struct {
+	next Ref
+	left int32
+}
+
+// take fills batch with the next nodes of the walk that pending describes.
+func (f *Frozen) take(batch []node, pending []siblings) ([]node, []siblings) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for len(pending) > 0 && len(batch) < cap(batch) {
+		at := &pending[len(pending)-1]
+		if f.settle(at.next) {
+			batch = append(batch, f.pages[at.next/pageSize][at.next%pageSize])
+		} else if n, ok := f.aside[at.next]; ok {
+			batch = append(batch, n)
+			delete(f.aside, at.next)
+		} else {
+			panic("znode: a Frozen was read twice, or after its Release")
+		}
+		n := &batch[len(batch)-1]
+		if *at = (siblings{n.next, at.left - 1}); at.left == 0 {
+			pending = pending[:len(pending)-1]
+		}
+		if n.children > 0 {
+			pending = append(pending, siblings{n.first, n.children})
+		}
+	}
+	return batch, pending
 }
 
 // Records yields the tree. It reuses the Record, but not what that points to.
 func (f *Frozen) Records() iter.Seq[*Record] {
+	const nodesPerHold = 32 // few enough that a write spins for the lock, and does not sleep
 	return func(yield func(*Record) bool) {
 		var r Record
-		for ref := range preorder(f.pages, Root) {
-			n := &f.pages[ref/pageSize][ref%pageSize]
-			r = Record{
-				Name: n.name(), Data: n.data(), ACL: f.acls[n.acl].list, Lifetime: n.lifetime(),
-				Created: Stamp{n.czxid, n.ctime}, Modified: Stamp{n.mzxid, n.mtime}, Pzxid: n.pzxid,
-				Version: n.version, Aversion: n.aversion, Creates: n.creates, Children: n.children,
+		for batch, pending := make([]node, 0, nodesPerHold), []siblings{{Root, 1}}; len(pending) > 0; {
+			batch, pending = f.take(batch[:0], pending)
+			for i := range batch {
+				n := &batch[i]
+				r = Record{
+					Name: n.name(), Data: n.data(), ACL: f.acls[n.acl].list, Lifetime: n.lifetime(),
+					Created: Stamp{n.czxid, n.ctime}, Modified: Stamp{n.mzxid, n.mtime}, Pzxid: n.pzxid,
+					Version: n.version, Aversion: n.aversion, Creates: n.creates, Children: n.children,
+				}
+				if !yield(&r) {
+					return
+				}
 			}
-			if !yield(&r) {
-				return
-			}
 		}
 	}
-}
-
-// Loader rebuilds a tree from its records. The zero value is ready.
-type Loader struct {
-	tree    *Tree
-	parents []unfinished
-}
-
-type unfinished struct {
-	ref     Ref
-	missing int32 // children still to come
-}
-
-// Add takes a copy of the next record, or says why it cannot be the next.
-func (l *Loader) Add(r *Record) error {
-	parent := None
-	switch last := len(l.parents) - 1; {
-	case r.Children < 0 || r.Creates < 0 || len(r.ACL) == 0 || r.Lifetime.Kind > WhileModified,
-		r.Lifetime.Kind == WithSession && r.Children > 0:
-		return fmt.Errorf("node %q has impossible fields", r.Name)
-	case l.tree == nil:
-		if r.Name != "" || r.Lifetime != (Lifetime{}) {
-			return errors.New("the first node is not the root")
-		}
-		l.tree = newEmptyTree()
-	case last < 0:
-		return fmt.Errorf("node %q has no parent", r.Name)
-	default:
-		parent = l.parents[last].ref
-		if nameFault(r.Name) != "" || strings.Contains(r.Name, "/") || l.tree.Child(parent, r.Name) != None {
-			return fmt.Errorf("the name %q is invalid or repeated", r.Name)
-		}
-		if l.parents[last].missing--; l.parents[last].missing == 0 {
-			l.parents = l.parents[:last]
-		}
-	}
-	if ref := l.tree.insert(parent, r); r.Children > 0 {
-		l.parents = append(l.parents, unfinished{ref, r.Children})
-	}
-	return nil
-}
-
-// Tree returns the tree once its last record has been added, and nil before.
-func (l *Loader) Tree() *Tree {
-	if len(l.parents) > 0 {
-		return nil
-	}
-	return l.tree
 }

@@ -1,6 +1,9 @@
 package znode
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"math/bits"
+)
 
 // index finds a node by its parent and name. It is a set of open-addressed
 // tables, not a map: it holds no pointers for the collector to scan and no
@@ -9,6 +12,9 @@ import "hash/maphash"
 type index struct {
 	seed   maphash.Seed // random, so that no client can choose colliding names
 	shards [256]shard
+	// While gathering, each shard's slots are a plain list, and only add and build
+	// may be called.
+	gathering bool
 }
 
 type shard struct {
@@ -46,6 +52,10 @@ func (x *index) find(parent Ref, name string, t *Tree) Ref {
 
 func (x *index) add(parent Ref, name string, ref Ref) {
 	s, hash := x.locate(parent, name)
+	if x.gathering {
+		s.slots = append(s.slots, slot{hash, ref})
+		return
+	}
 	if s.used++; s.used*4 > len(s.slots)*3 {
 		old := s.slots
 		s.slots = make([]slot, max(8, 2*len(old)))
@@ -56,6 +66,34 @@ func (x *index) add(parent Ref, name string, ref Ref) {
 		}
 	}
 	s.place(slot{hash, ref})
+}
+
+// build ends the gathering, or else returns a node that has another's parent and
+// name. Filling one shard at a time keeps the work in the processor's cache, where
+// adding each node to a large index would miss it every time.
+func (x *index) build(t *Tree) (twin Ref) {
+	for i := range x.shards {
+		s := &x.shards[i]
+		gathered := s.slots
+		if s.used = len(gathered); s.used == 0 {
+			continue
+		}
+		s.slots = make([]slot, 1<<bits.Len(uint(s.used*4/3)))
+		mask := uint32(len(s.slots) - 1)
+		for _, at := range gathered {
+			j := at.hash & mask
+			for ; s.slots[j].ref != None; j = (j + 1) & mask {
+				if other := s.slots[j]; other.hash == at.hash {
+					if a, b := t.node(at.ref), t.node(other.ref); a.parent == b.parent && a.name() == b.name() {
+						return at.ref
+					}
+				}
+			}
+			s.slots[j] = at
+		}
+	}
+	x.gathering = false
+	return None
 }
 
 func (s *shard) place(at slot) {

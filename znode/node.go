@@ -31,8 +31,8 @@ func (l Lifetime) Session() int64 {
 	return 0
 }
 
-// pageSize nodes fill one 8 KiB allocation. A page is what a write must copy
-// while a snapshot is being taken, so it is kept small.
+// pageSize nodes fill one 8 KiB allocation. Pages never move, so a tree grows
+// without copying its nodes.
 const pageSize = 73
 
 type page [pageSize]node

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 )
 
 // Ref names a node of one Tree until that node is removed.
@@ -25,9 +24,8 @@ const (
 // returns is never modified afterwards, so it may be kept.
 type Tree struct {
 	pages  []*page
-	shared []bool       // by page: a Frozen may still be reading it
-	frozen atomic.Int32 // Frozen views not yet released
-	unused Ref          // the first reference never handed out
+	views  []*Frozen // one that is released goes at the next change
+	unused Ref       // the first reference never handed out
 	free   []Ref
 
 	totals  totals
@@ -157,25 +155,22 @@ func (t *Tree) Children(parent Ref) iter.Seq[Ref] {
 	}
 }
 
-// Subtree yields top and every node below it, parents first.
-func (t *Tree) Subtree(top Ref) iter.Seq[Ref] { return preorder(t.pages, top) }
-
-// preorder follows the links alone, so depth costs it no memory.
-func preorder(pages []*page, top Ref) iter.Seq[Ref] {
-	at := func(ref Ref) *node { return &pages[ref/pageSize][ref%pageSize] }
+// Subtree yields top and every node below it, parents first. It follows the links
+// alone, so depth costs it no memory.
+func (t *Tree) Subtree(top Ref) iter.Seq[Ref] {
 	return func(yield func(Ref) bool) {
 		for ref := top; yield(ref); {
-			if first := at(ref).first; first != None {
+			if first := t.node(ref).first; first != None {
 				ref = first
 				continue
 			}
-			for ref != top && at(ref).next == at(at(ref).parent).first {
-				ref = at(ref).parent
+			for ref != top && t.node(ref).next == t.node(t.node(ref).parent).first {
+				ref = t.node(ref).parent
 			}
 			if ref == top {
 				return
 			}
-			ref = at(ref).next
+			ref = t.node(ref).next
 		}
 	}
 }
