@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 )
@@ -32,6 +33,8 @@ type Log struct {
 	buf    []byte   // owned by Append
 	failed error    // owned by Append
 	free   []string // owned by Maintain: files to reuse
+
+	appended atomic.Int64 // bytes, since Open
 
 	mu        sync.Mutex
 	segments  []*segment // consecutive; any after active is a spare
@@ -157,6 +160,7 @@ func (l *Log) append(u Update) error {
 		return err
 	}
 
+	l.appended.Add(at.size)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.end += at.size; spare != nil {

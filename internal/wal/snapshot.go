@@ -177,7 +177,9 @@ func (s *Store) snapshotPath(index uint64) string {
 func (s *Store) SaveSnapshot(at Position, fill func(io.Writer) error) (size int64, err error) {
 	temp := filepath.Join(s.snapDir, numberedName(s.temps.Add(1), tempSuffix))
 	err = publish(s.disk, s.disk.Create, temp, s.snapshotPath(at.Index), func(w io.Writer) (err error) {
-		size, err = EncodeSnapshot(w, at, func(w io.Writer) error { return fill(&politeWriter{w: w, store: s, woke: time.Now()}) })
+		size, err = EncodeSnapshot(w, at, func(w io.Writer) error {
+			return fill(&politeWriter{w: w, log: s.Log, logged: s.appended.Load(), woke: time.Now()})
+		})
 		return err
 	})
 	if err != nil {
@@ -188,22 +190,31 @@ func (s *Store) SaveSnapshot(at Position, fill func(io.Writer) error) (size int6
 
 // politeWriter rests between writes while the log is growing. A snapshot would
 // otherwise take a whole core, and much of the disk, from clients that are waiting.
+// It does not rest while the log has grown by more than it has written itself,
+// since none of the log can be removed until it is done.
 type politeWriter struct {
-	w     io.Writer
-	store *Store
-	last  uint64 // the log's last entry at the previous write
-	woke  time.Time
+	w      io.Writer
+	log    *Log
+	logged int64 // the log's appended bytes at the previous write
+	lead   int64 // bytes written, less those logged meanwhile
+	woke   time.Time
 }
 
 func (p *politeWriter) Write(b []byte) (int, error) {
-	const restPerWork, longestRest = 3, 5 * time.Millisecond
 	n, err := p.w.Write(b)
-	_, last := p.store.Bounds()
-	if p.last != 0 && last != p.last {
-		time.Sleep(min(restPerWork*time.Since(p.woke), longestRest))
-	}
-	p.last, p.woke = last, time.Now()
+	time.Sleep(p.rest(n, time.Since(p.woke)))
+	p.woke = time.Now()
 	return n, err
+}
+
+func (p *politeWriter) rest(written int, worked time.Duration) time.Duration {
+	const restPerWork, longestRest = 7, 5 * time.Millisecond
+	growth := p.log.appended.Load() - p.logged
+	p.logged, p.lead = p.logged+growth, p.lead+int64(written)-growth
+	if growth == 0 || p.lead < 0 {
+		return 0
+	}
+	return min(restPerWork*worked, longestRest)
 }
 
 // OpenSnapshot opens the snapshot at a position.
