@@ -50,7 +50,7 @@ type Config struct {
 	// ReapInterval is how often empty containers and lapsed TTL nodes are
 	// removed. Unset, it is a minute.
 	ReapInterval time.Duration
-	// MaxReapsPerMinute bounds those removals. Unset, it is 10,000.
+	// MaxReapsPerMinute bounds those removals. Unset, there is no bound.
 	MaxReapsPerMinute int
 	// ReapUnusedAfter also removes a container that has never had a child, at
 	// that age. Unset, such a container stays.
@@ -137,7 +137,6 @@ func (c Config) withDefaults() (Config, error) {
 	c.MaxConnections = cmp.Or(c.MaxConnections, 60_000)
 	c.MaxWatchBytes = cmp.Or(c.MaxWatchBytes, 64<<20)
 	c.ReapInterval = cmp.Or(c.ReapInterval, time.Minute)
-	c.MaxReapsPerMinute = cmp.Or(c.MaxReapsPerMinute, 10_000)
 	if c.FourLetterWords == nil {
 		c.FourLetterWords = []string{"ruok", "isro", "envi", "mntr"}
 	}
