@@ -22,6 +22,10 @@ type Stat struct {
 // AnyVersion makes a conditional write unconditional.
 const AnyVersion int32 = -1
 
+// OwnVersion makes a delete conditional on the node being an ephemeral of the
+// caller's session. It is roost's own: ZooKeeper answers ErrBadVersion.
+const OwnVersion int32 = -1 << 31
+
 // Mode says how a new node is named and how long it lives. The values are
 // those of the wire protocol: an enumeration, not bits.
 type Mode int32

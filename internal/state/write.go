@@ -115,13 +115,20 @@ func (s *State) delete(w *wire.Write) znode.Error {
 	switch {
 	case ref == znode.None:
 		return znode.ErrNoNode
-	case !matches(w.Version, s.tree.Version(ref)):
+	case !s.deletable(ref, w.Version):
 		return znode.ErrBadVersion
 	case s.tree.NumChildren(ref) > 0:
 		return znode.ErrNotEmpty
 	}
 	s.remove(ref, w.Path)
 	return znode.OK
+}
+
+func (s *State) deletable(ref znode.Ref, version int32) bool {
+	if version == znode.OwnVersion {
+		return s.tree.Lifetime(ref) == znode.Lifetime{Kind: znode.WithSession, Value: int64(s.request.Session)}
+	}
+	return matches(version, s.tree.Version(ref))
 }
 
 func (s *State) remove(ref znode.Ref, path string) {
@@ -185,13 +192,13 @@ func (s *State) check(w *wire.Write) znode.Error {
 
 func matches(wanted, version int32) bool { return wanted == znode.AnyVersion || wanted == version }
 
-// nextVersion skips AnyVersion when a counter wraps: a write conditional on that
-// version would be unconditional.
+// nextVersion skips AnyVersion and OwnVersion when a counter wraps: a write
+// conditional on either would not test the version.
 func nextVersion(version int32) int32 {
-	if version+1 == znode.AnyVersion {
-		return 0
+	if version++; version == znode.AnyVersion || version == znode.OwnVersion {
+		version++
 	}
-	return version + 1
+	return version
 }
 
 // Reach finds the node at path, if the caller has one of perms on it.
