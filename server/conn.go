@@ -45,7 +45,8 @@ type conn struct {
 	standing
 	watcher watch.Watcher[*conn] // and under srv.watchMu
 
-	dirty bool // the applier's own: it has queued output and must flush
+	dirty  bool // the applier's own: it has queued output and must flush
+	keptUp bool // the applier's own: its outbox had room when it became dirty
 
 	finished atomic.Int64 // how many of the admitted requests have been answered
 	stalled  atomic.Bool  // the reader is waiting for the server, not for the client

@@ -78,8 +78,27 @@ func TestAWatcherThatDoesNotReadIsDroppedButKeepsItsSession(t *testing.T) {
 	stuck.resume(s.Addr()).must(get("/e"))
 }
 
+func TestAWatcherThatKeepsUpGetsAllTheEventsOfOneLargeChange(t *testing.T) {
+	s := serve(t, Config{})
+	watcher, owner := connect(t, s.Addr()), connect(t, s.Addr())
+	parent := "/" + strings.Repeat("n", 100_000)
+	nodes := 3 * maxUnaskedBytes / 2 / len(parent)
+	owner.must(create(parent))
+	for i := range nodes {
+		owner.must(ephemeral(fmt.Sprint(parent, "/", i)))
+	}
+	watcher.must(rawzk.PathInt(wire.OpAddWatch, "/", 1))
+	owner.must(rawzk.Request{Op: wire.OpCloseSession})
+	for i := range nodes {
+		watcher.expectEvent(watch.Deleted, fmt.Sprint(parent, "/", i))
+	}
+	watcher.expectNoEvent()
+}
+
 func TestWatchesPastTheLimitAreRefusedUntilSomeFire(t *testing.T) {
-	p := connect(t, serve(t, Config{MaxWatchBytes: 10 * (watch.Overhead + len("/w0"))}).Addr())
+	var one watch.Table[int]
+	one.Add(new(watch.Watcher[int]), "/w0", watch.Data)
+	p := connect(t, serve(t, Config{MaxWatchBytes: 10 * one.Bytes()}).Addr())
 	for i := range 10 {
 		p.refused(znode.ErrNoNode, existsW(fmt.Sprint("/w", i)))
 	}

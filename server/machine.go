@@ -18,6 +18,7 @@ type machine struct {
 	dirty    []*conn // they have output to flush
 	current  *conn   // the last that a ticket named
 	watchers []*conn
+	excused  int // bytes, towards maxExcusedBytes
 }
 
 // maxApplyBytes of records are applied before readers get a turn.
@@ -25,7 +26,7 @@ const maxApplyBytes = 32 << 10
 
 // Apply implements replica.Machine.
 func (m *machine) Apply(b replica.Batch) (err error) {
-	origin := state.Origin{Time: b.Time, Local: b.Mine}
+	origin := state.Origin{Time: b.Time, Level: b.Level, Local: b.Mine}
 	for rest := b.Data; len(rest) > 0 && err == nil; {
 		m.mu.Lock()
 		for until := max(len(rest)-maxApplyBytes, 0); len(rest) > until && err == nil; {
@@ -43,7 +44,7 @@ func (m *machine) Settle() {
 		c.flush()
 	}
 	clear(m.dirty)
-	m.dirty, m.current = m.dirty[:0], nil
+	m.dirty, m.current, m.excused = m.dirty[:0], nil, 0
 }
 
 // Reconfigured implements replica.Machine.
@@ -109,7 +110,7 @@ func (m *machine) lockOpen(c *conn) bool {
 		return false
 	}
 	if !c.dirty {
-		c.dirty, m.dirty = true, append(m.dirty, c)
+		c.dirty, c.keptUp, m.dirty = true, c.out.hasRoom(), append(m.dirty, c)
 	}
 	return true
 }
@@ -133,7 +134,7 @@ func (m *machine) Changed(ev watch.Event, acl []znode.ACL) {
 	m.watchers = m.watches.Fire(m.watchers[:0], ev)
 	for _, c := range m.watchers {
 		if c.caller.May(znode.PermRead, acl) && m.lockOpen(c) {
-			c.chargeUnasked(c.notify(ev, m.state.Zxid()))
+			m.deliver(c, ev)
 			c.mu.Unlock()
 		}
 	}

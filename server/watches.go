@@ -17,7 +17,7 @@ func (c *conn) watch(path string, kind watch.Kind) znode.Error {
 	defer c.srv.watchMu.Unlock()
 	limit := c.srv.cfg.MaxWatchBytes
 	mine := c.watcher.Bytes() >= limit
-	if (mine || c.srv.watches.Bytes()/allWatchesFactor >= limit) && c.watcher.Kinds(path) == 0 {
+	if (mine || c.srv.watches.Bytes()/allWatchesFactor >= limit) && !c.watcher.Has(path, kind) {
 		if mine {
 			return c.tooLarge(limitWatches, "the connection's watches (maxWatchBytes)", limit)
 		}
@@ -52,13 +52,29 @@ func (c *conn) checkWatches(op wire.Op, d *wire.Decoder) znode.Error {
 	kinds := [...]watch.Kind{1: watch.Children, 2: watch.Data, 3: watch.Any, 4: watch.Persistent, 5: watch.Recursive}[which]
 	c.srv.watchMu.Lock()
 	defer c.srv.watchMu.Unlock()
-	if c.watcher.Kinds(path)&kinds == 0 {
+	if !c.watcher.Has(path, kinds) {
 		return znode.ErrNoWatcher
 	}
 	if op == wire.OpRemoveWatches {
 		c.srv.watches.Remove(&c.watcher, path, kinds)
 	}
 	return znode.OK
+}
+
+// maxExcusedBytes bounds the events that one run of the applier may queue beyond
+// maxUnaskedBytes, for all connections together.
+const maxExcusedBytes = 256 << 20
+
+// deliver queues an event. One change, such as the end of a session, can make more
+// events than a client may leave unread, before it has had the chance to read any.
+// That is not held against one that had kept up. The caller holds mu too.
+func (m *machine) deliver(c *conn, ev watch.Event) {
+	size := c.notify(ev, m.state.Zxid())
+	if c.out.unasked+size > maxUnaskedBytes && c.keptUp && m.excused+size <= maxExcusedBytes {
+		m.excused += size
+	} else {
+		c.chargeUnasked(size)
+	}
 }
 
 // The lists of a setWatches request, in order. OpSetWatches has the first three.

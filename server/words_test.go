@@ -8,7 +8,11 @@ import (
 	"github.com/go-zookeeper/zk"
 	"github.com/stretchr/testify/require"
 
+	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/replica"
+	"github.com/roost/roost/session"
+	"github.com/roost/roost/znode"
 )
 
 func TestByDefaultNoWordNamesAClientOrANode(t *testing.T) {
@@ -47,6 +51,17 @@ func TestWordsShowTheServersState(t *testing.T) {
 	require.Equal(t, zk.ModeStandalone, stats[0].Mode)
 	require.Equal(t, "Server stats reset.\n", sayWord(t, s.Addr(), "srst"))
 	require.Contains(t, sayWord(t, s.Addr(), "cons"), "recved=0,sent=0,sid="+id+",lop=GETC")
+}
+
+func TestDumpListsALeaseOnlyAsTheOwnerOfItsNodes(t *testing.T) {
+	s := serve(t, Config{FourLetterWords: []string{"dump"}})
+	p := connect(t, s.Addr())
+	lease, _, err := s.Host().Grant(t.Context(), &host.Caller{}, host.Terms{Class: host.Consul, TTL: time.Hour},
+		client.CreateOp("/leased", nil, client.CreateOptions{Mode: znode.Ephemeral}))
+	require.NoError(t, err)
+	require.Contains(t, sayWord(t, s.Addr(), "dump"), fmt.Sprintf(
+		"Global Sessions(1):\n%v\t40000ms\nephemeral nodes dump:\nSessions with Ephemerals (1):\n%v:\n\t/leased\n",
+		session.ID(p.Session.Session), session.ID(lease)))
 }
 
 func TestOnlyAMemberThatVotesIsCalledAFollower(t *testing.T) {

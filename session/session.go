@@ -73,10 +73,13 @@ func (t *Table) Remove(id ID) {
 // Len returns the number of sessions.
 func (t *Table) Len() int { return len(t.byID) }
 
-// All returns a copy of the sessions, ordered by id.
+// All returns a copy of the sessions, in no particular order.
 func (t *Table) All() []Session {
-	return slices.SortedFunc(maps.Values(t.byID), func(a, b Session) int { return cmp.Compare(a.ID, b.ID) })
+	return slices.AppendSeq(make([]Session, 0, len(t.byID)), maps.Values(t.byID))
 }
+
+// ByID orders sessions for slices.SortFunc.
+func ByID(a, b Session) int { return cmp.Compare(a.ID, b.ID) }
 
 // Digest summarises the table, passwords aside. Equal tables have equal digests.
 func (t *Table) Digest() uint64 { return t.digest }

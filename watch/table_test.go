@@ -1,6 +1,9 @@
 package watch_test
 
 import (
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -47,7 +50,7 @@ func TestEachMatchingWatcherGetsAnEventOnce(t *testing.T) {
 			},
 			"remove": func(t *rapid.T) {
 				k := draw(t)
-				require.Equal(t, model[k], watchers[k.watcher].Kinds(k.path)&k.kind != 0)
+				require.Equal(t, model[k], watchers[k.watcher].Has(k.path, k.kind))
 				table.Remove(watchers[k.watcher], k.path, k.kind)
 				delete(model, k)
 			},
@@ -68,6 +71,21 @@ func TestEachMatchingWatcherGetsAnEventOnce(t *testing.T) {
 				}
 				require.ElementsMatch(t, want, table.Fire(nil, ev))
 			},
+			"": func(t *rapid.T) {
+				const some = watch.Data | watch.Recursive
+				anyones, firsts := map[string]bool{}, map[string]bool{}
+				for k := range model {
+					if k.kind&some != 0 {
+						if anyones[k.path] = true; k.watcher == 0 {
+							firsts[k.path] = true
+						}
+					}
+				}
+				require.Equal(t, len(model), table.Len())
+				require.Equal(t, len(model), watchers[0].Len()+watchers[1].Len()+watchers[2].Len())
+				require.Equal(t, slices.Sorted(maps.Keys(anyones)), slices.Sorted(table.Paths(some)))
+				require.Equal(t, slices.Sorted(maps.Keys(firsts)), slices.Sorted(watchers[0].Paths(some)))
+			},
 		})
 		for _, w := range watchers {
 			table.RemoveAll(w)
@@ -76,4 +94,22 @@ func TestEachMatchingWatcherGetsAnEventOnce(t *testing.T) {
 		require.Zero(t, table.Len())
 		require.Zero(t, table.Bytes())
 	})
+}
+
+// BenchmarkFireBesideOtherWatches should not depend on how many there are.
+func BenchmarkFireBesideOtherWatches(b *testing.B) {
+	for _, others := range []int{1000, 10_000} {
+		b.Run(strconv.Itoa(others), func(b *testing.B) {
+			var table watch.Table[int]
+			for i := range others {
+				table.Add(&watch.Watcher[int]{Owner: i}, "/a", watch.Children|watch.Persistent)
+			}
+			table.Add(&watch.Watcher[int]{}, "/a", watch.Recursive)
+			var owners []int
+			for b.Loop() {
+				owners = table.Fire(owners[:0], watch.Event{Type: watch.DataChanged, Path: "/a/b"})
+			}
+			require.Len(b, owners, 1)
+		})
+	}
 }

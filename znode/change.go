@@ -117,7 +117,7 @@ func (t *Tree) writable(ref Ref) *node {
 		t.views = slices.DeleteFunc(t.views, func(f *Frozen) bool { return f.preserve(ref, n) })
 	}
 	if t.journal.open {
-		t.journal.undo = append(t.journal.undo, undo{ref, *n})
+		t.journal.remember(ref, n)
 	}
 	return n
 }

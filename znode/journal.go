@@ -48,6 +48,13 @@ func (t *Tree) Rollback() {
 	t.journal.reset()
 }
 
+func (j *journal) remember(ref Ref, n *node) {
+	if len(j.undo) == cap(j.undo) {
+		j.undo = slices.Grow(j.undo, len(j.undo)) // append's small steps would copy a large multi five times over
+	}
+	j.undo = append(j.undo, undo{ref, *n})
+}
+
 func (j *journal) reset() {
 	const keep = 4096 // entries; one huge multi should not hold its memory for ever
 	if cap(j.undo) > keep {

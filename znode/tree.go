@@ -178,18 +178,36 @@ func (t *Tree) Subtree(top Ref) iter.Seq[Ref] {
 // Ephemerals returns the nodes that a session owns, oldest first. Equal trees
 // give the same order, though their references may differ.
 func (t *Tree) Ephemerals(session int64) []Ref {
-	return slices.SortedFunc(maps.Keys(t.ephemerals[session]), func(a, b Ref) int {
-		if order := cmp.Compare(t.node(a).czxid, t.node(b).czxid); order != 0 {
+	type dated struct { // comparing the nodes themselves would miss the cache each time
+		czxid int64
+		ref   Ref
+	}
+	owned := make([]dated, 0, len(t.ephemerals[session]))
+	for ref := range t.ephemerals[session] {
+		owned = append(owned, dated{t.node(ref).czxid, ref})
+	}
+	slices.SortFunc(owned, func(a, b dated) int {
+		if a.czxid != b.czxid {
+			return cmp.Compare(a.czxid, b.czxid)
+		}
+		return t.compareNames(a.ref, b.ref) // one multi made both
+	})
+	refs := make([]Ref, len(owned))
+	for i := range owned {
+		refs[i] = owned[i].ref
+	}
+	return refs
+}
+
+// compareNames orders nodes by their own names, then by their parents'. Only the
+// root has an empty name, so it ends there at the latest.
+func (t *Tree) compareNames(a, b Ref) int {
+	for ; a != b; a, b = t.Parent(a), t.Parent(b) {
+		if order := strings.Compare(t.Name(a), t.Name(b)); order != 0 {
 			return order
 		}
-		// One multi made both. Only the root has an empty name, so this ends there at the latest.
-		for ; a != b; a, b = t.Parent(a), t.Parent(b) {
-			if order := strings.Compare(t.Name(a), t.Name(b)); order != 0 {
-				return order
-			}
-		}
-		return 0
-	})
+	}
+	return 0
 }
 
 // Reapable yields the containers and TTL nodes, in no particular order.

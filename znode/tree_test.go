@@ -3,11 +3,14 @@ package znode
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"unsafe"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
@@ -119,6 +122,65 @@ func TestEveryChildIsFoundAfterGrowthAndRemoval(t *testing.T) {
 	for i := range n {
 		require.Equal(t, i%2 == 1, tree.Child(Root, fmt.Sprint(i)) != None, i)
 	}
+}
+
+func TestAViewIsUnmovedByChangesWhileItIsRead(t *testing.T) {
+	const n = 20_000
+	tree := NewTree()
+	for i := range n {
+		tree.Add(Root, fmt.Sprint(i), []byte("old"), OpenACL(), Lifetime{}, Stamp{})
+	}
+	digest, views := tree.Digest(), []*Frozen{tree.Freeze(), tree.Freeze()}
+	var readers sync.WaitGroup
+	for _, view := range views {
+		readers.Go(func() {
+			defer view.Release()
+			var l Loader
+			for r := range view.Records() {
+				assert.NoError(t, l.Add(r))
+			}
+			assert.Equal(t, digest, l.Tree().Digest())
+		})
+	}
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
+		if ref := tree.Child(Root, fmt.Sprint(i)); i%2 == 0 {
+			tree.SetData(ref, []byte("new"), 1, Stamp{1, 1})
+		} else {
+			tree.Remove(ref, 1)
+			tree.Add(Root, fmt.Sprint("new", i), nil, []ACL{{PermRead, SchemeWorld, "anyone"}}, Lifetime{}, Stamp{1, 1})
+		}
+	}
+	readers.Wait()
+	tree.SetData(Root, nil, 1, Stamp{})
+	require.Empty(t, tree.views)
+}
+
+func TestAViewKeepsOnlyTheChangedNodesThatItHasYetToRead(t *testing.T) {
+	tree := NewTree()
+	var refs []Ref
+	for i := range 1000 {
+		refs = append(refs, tree.Add(Root, fmt.Sprint(i), nil, OpenACL(), Lifetime{}, Stamp{}))
+	}
+	view := tree.Freeze()
+	for r := range view.Records() {
+		if r.Name == "500" {
+			for _, i := range []int{10, 400, 900, 900} {
+				tree.SetData(refs[i], []byte("x"), 1, Stamp{})
+			}
+			require.Equal(t, []Ref{refs[900]}, slices.Collect(maps.Keys(view.aside)))
+		}
+		require.Empty(t, r.Data)
+	}
+	require.Empty(t, view.aside)
+}
+
+func TestLoaderRefusesARepeatedName(t *testing.T) {
+	var l Loader
+	require.NoError(t, l.Add(&Record{ACL: OpenACL(), Children: 3}))
+	require.NoError(t, l.Add(&Record{Name: "a", ACL: OpenACL()}))
+	require.NoError(t, l.Add(&Record{Name: "a", ACL: OpenACL()}))
+	require.ErrorContains(t, l.Add(&Record{Name: "b", ACL: OpenACL()}), `"/a" is repeated`)
+	require.Nil(t, l.Tree())
 }
 
 func TestDepthCostsOnlyTheNames(t *testing.T) {

@@ -69,7 +69,7 @@ type machine struct {
 func (m *machine) Apply(b core.Batch) error {
 	err := m.ctx.Err()
 	for rest := b.Data; len(rest) > 0 && err == nil; {
-		rest, err = m.state.Apply(rest, state.Origin{Time: b.Time}, state.Unobserved)
+		rest, err = m.state.Apply(rest, state.Origin{Time: b.Time, Level: b.Level}, state.Unobserved)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/roost/roost/internal/datadir"
 	"github.com/roost/roost/internal/state"
 	"github.com/roost/roost/server"
+	"github.com/roost/roost/session"
 	"github.com/roost/roost/znode"
 )
 
@@ -83,7 +85,7 @@ func describe(t *testing.T, dir string) (tree, rest string) {
 	for i, s := range states {
 		require.Equal(t, describeTree(saved), describeTree(s), names[i])
 		rest += fmt.Sprintf("%s: zxid %d, digest %016x\n", names[i], s.Zxid(), s.Digest())
-		for _, live := range s.Sessions().All() {
+		for _, live := range slices.SortedFunc(slices.Values(s.Sessions().All()), session.ByID) {
 			rest += fmt.Sprintf("  session %v %x %v, member %d, generation %d\n", live.ID, live.Password[:], live.Timeout, live.Member, live.Generation)
 		}
 	}

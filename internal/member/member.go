@@ -46,7 +46,7 @@ func parse(line string) (m Member, err error) {
 		return m, err
 	}
 	if strings.Contains(client, ";") {
-		return m, errors.New("a second client port is for TLS, which roost does not have")
+		return m, errors.New("it has a second client port: name the one for TLS with secureClientPort")
 	}
 	if client = strings.TrimSpace(client); !strings.Contains(client, ":") {
 		client = "0.0.0.0:" + client

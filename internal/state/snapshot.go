@@ -43,7 +43,7 @@ func (s *State) Snapshot() *Snapshot {
 // Release frees what the snapshot holds.
 func (s *Snapshot) Release() { s.tree.Release() }
 
-// WriteTo encodes the snapshot. The state may change meanwhile.
+// WriteTo encodes the snapshot, and can be called only once. The state may change meanwhile.
 func (s *Snapshot) WriteTo(w io.Writer) (written int64, err error) {
 	b := make([]byte, wire.LengthSize, 2*frameTarget)
 	flush := func(atLeast int) bool {
@@ -55,6 +55,7 @@ func (s *Snapshot) WriteTo(w io.Writer) (written int64, err error) {
 		return err == nil
 	}
 	b = wire.AppendInt(wire.AppendLong(wire.AppendLong(wire.AppendInt(b, snapshotFormat), s.zxid), s.digest), len(s.sessions))
+	slices.SortFunc(s.sessions, session.ByID) // not in Snapshot, which holds up writes
 	for i := range s.sessions {
 		if b = appendSession(b, &s.sessions[i]); !flush(frameTarget) {
 			return written, err

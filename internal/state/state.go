@@ -7,11 +7,13 @@
 // it panic, because that would stop every member at every restart.
 //
 // A change to the result of any record would fork members of different releases,
-// so such a change must be gated on a new Level.
+// so such a change must raise Level, and take effect only where Origin.Level has
+// reached it.
 package state
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/roost/roost/internal/wire"
 	"github.com/roost/roost/session"
@@ -53,8 +55,9 @@ type Observer interface {
 
 // Origin is what the log knows about a record.
 type Origin struct {
-	Time  int64 // Unix milliseconds
-	Local bool  // this process proposed it, and wants the results
+	Time  int64  // Unix milliseconds
+	Level uint32 // the rules that all members have agreed to apply it by
+	Local bool   // this process proposed it, and wants the results
 }
 
 // State is the state machine. Any number of goroutines may read it while none
@@ -116,11 +119,14 @@ func (s *State) Zxid() int64 { return s.zxid }
 // Digest summarises the whole state.
 func (s *State) Digest() uint64 { return s.tree.Digest() + s.sessions.Digest() + uint64(s.zxid) }
 
-// ErrBadRecord means that the log holds something that no release proposes.
+// ErrBadRecord means that the log holds something that this release never proposes.
 var ErrBadRecord = errors.New("the log holds a record that this release cannot read")
 
 // Apply applies the first of records and returns the others.
 func (s *State) Apply(records []byte, origin Origin, o Observer) (rest []byte, err error) {
+	if origin.Level > Level {
+		return nil, fmt.Errorf("%w: it is of level %d", ErrBadRecord, origin.Level)
+	}
 	outer := wire.NewDecoder(records)
 	d := wire.NewDecoder(outer.Bytes())
 	s.observer, s.origin = o, origin

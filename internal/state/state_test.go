@@ -3,6 +3,7 @@ package state_test
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"testing"
@@ -183,4 +184,23 @@ func TestTheAuthSchemeCannotMakeARequestGrowWithoutBound(t *testing.T) {
 
 	m.must(from, rawzk.Multi(wire.OpMulti, creates[:100]...), rawzk.Multi(wire.OpMulti, creates[100:200]...))
 	require.True(t, m.has("/n199"))
+}
+
+func TestARecordOfALaterLevelIsNotApplied(t *testing.T) {
+	s, r := state.New(), record(&state.Sender{}, rawzk.Create("/a", nil, znode.Persistent))
+	_, err := s.Apply(r, state.Origin{Level: state.Level + 1}, state.Unobserved)
+	require.ErrorIs(t, err, state.ErrBadRecord)
+	require.Zero(t, s.Zxid())
+	_, err = s.Apply(r, state.Origin{Level: state.Level}, state.Unobserved)
+	require.NoError(t, err)
+	require.EqualValues(t, 1, s.Zxid())
+}
+
+func TestAVersionThatWrapsSkipsThoseWithAnotherMeaning(t *testing.T) {
+	for from, to := range map[int32]int32{-2: 0, math.MaxInt32: math.MinInt32 + 1} {
+		m := newMachine(t)
+		m.Tree().SetData(znode.Root, nil, from, znode.Stamp{})
+		m.must(m.open(1), rawzk.SetData("/", nil, from))
+		require.Equal(t, to, m.Tree().Version(znode.Root))
+	}
 }
