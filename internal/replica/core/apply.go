@@ -217,5 +217,10 @@ func (n *Node) checkRoster() error {
 	if s := n.roster.seat(n.id); s != nil && s.Slot != n.cfg.Slot && len(n.roster.Members) > 0 {
 		return fmt.Errorf("this data directory belongs to server.%d, but the server was started as server.%d. Correct its id, or give it an empty directory", s.Slot, n.cfg.Slot)
 	}
+	// Clients that list all the members would find two services, and two holders of a lock.
+	if n.roster.seat(n.id) != nil && len(n.roster.Members) == 0 && len(n.cfg.Seeds) > 1 {
+		return errors.New("this data directory is a standalone server's, so it cannot join the listed members. To join them, give it an empty directory. " +
+			"To keep its data, start it without the members, and add them with roost members add")
+	}
 	return nil
 }
