@@ -117,7 +117,11 @@ func followInstances(c *call, cl *client.Client) error {
 		if !last.Loaded && len(snapshot.All) == 0 {
 			c.out.hint("the service %s has no instances yet; watching until you press Ctrl-C", c.args[0])
 		}
-		c.noteBadRecords(slices.DeleteFunc(slices.Clone(snapshot.Bad), func(fault error) bool { return slices.Contains(last.Bad, fault) }))
+		noted := make(map[error]bool, len(last.Bad))
+		for _, fault := range last.Bad {
+			noted[fault] = true
+		}
+		c.noteBadRecords(slices.DeleteFunc(slices.Clone(snapshot.Bad), func(fault error) bool { return noted[fault] }))
 		if c.Bool("json") {
 			c.out.json(struct {
 				Stale     bool           `json:"stale"`
@@ -137,6 +141,13 @@ func followInstances(c *call, cl *client.Client) error {
 func printInstanceChanges(c *call, before, after []*registry.Instance) {
 	show := func(sign string, in *registry.Instance) {
 		c.out.line(terminal.Line(sign + " " + in.ID + " " + in.HostPort() + " " + string(in.Status())))
+	}
+	// Snapshots share the instances that have not changed, which are nearly all.
+	for len(before) > 0 && len(after) > 0 && before[0] == after[0] {
+		before, after = before[1:], after[1:]
+	}
+	for len(before) > 0 && len(after) > 0 && before[len(before)-1] == after[len(after)-1] {
+		before, after = before[:len(before)-1], after[:len(after)-1]
 	}
 	gone := make(map[string]*registry.Instance, len(before))
 	for _, in := range before {

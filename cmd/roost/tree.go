@@ -32,29 +32,30 @@ func showTree(ctx context.Context, c *call, cl *client.Client, path string) erro
 	}
 
 	var paths, denied []string
+	drawn := !c.Bool("json")
 	// indent is shared down the recursion: a copy for each level would make a
 	// deep tree cost the square of its depth in memory.
-	var show func(node *subtree.Node, label string, indent []byte)
-	show = func(node *subtree.Node, label string, indent []byte) {
-		if node.Denied {
+	var show func(node *subtree.Node, indent []byte)
+	show = func(node *subtree.Node, indent []byte) {
+		if paths = append(paths, node.Path); node.Denied {
 			denied = append(denied, node.Path)
-		}
-		if c.Bool("json") {
-			paths = append(paths, node.Path)
-		} else {
-			c.out.line(label)
 		}
 		for i, child := range node.Children {
 			branch, below := "├── ", "│   "
 			if i == len(node.Children)-1 {
 				branch, below = "└── ", "    "
 			}
-			_, name := znode.Split(child.Path)
-			show(child, string(indent)+branch+name, append(indent, below...))
+			if _, name := znode.Split(child.Path); drawn {
+				c.out.line(string(indent) + branch + name)
+			}
+			show(child, append(indent, below...))
 		}
 	}
-	show(root, path, nil)
-	if c.Bool("json") {
+	if drawn {
+		c.out.line(path)
+	}
+	show(root, nil)
+	if !drawn {
 		c.out.json(paths)
 	}
 	if len(denied) > 0 {

@@ -152,7 +152,7 @@ func padded(b []byte) []byte { return append(slices.Clone(b), make([]byte, 300).
 // files is a version-2 folder.
 type files map[string][]byte
 
-func (f files) write(t *testing.T) string {
+func (f files) write(t testing.TB) string {
 	dir := t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(dir, Folder), 0o700))
 	for name, data := range f {
