@@ -25,6 +25,13 @@ import (
 	"github.com/roost/roost/znode"
 )
 
+type hexZxid int64
+
+func (z *hexZxid) UnmarshalText(text []byte) error {
+	_, err := fmt.Sscanf(string(text), "0x%x", (*int64)(z))
+	return err
+}
+
 func importCommand(t *testing.T, from, to string, flags ...string) *exec.Cmd {
 	args := append([]string{"import-zookeeper", "--json", "--from", from, "--data-dir", to}, flags...)
 	return exec.CommandContext(t.Context(), harness.Roost(t).Path, args...)
@@ -32,7 +39,7 @@ func importCommand(t *testing.T, from, to string, flags ...string) *exec.Cmd {
 
 type importSummary struct {
 	Nodes, Sessions int
-	Zxid            int64
+	Zxid            hexZxid
 	Digest          string
 }
 
@@ -150,7 +157,7 @@ func TestImportKeepsEveryFieldAndAJavaClientsLock(t *testing.T) {
 	mustAll(t, client, rawzk.Delete("/box/last", -1))
 	awaitGone(t, client, "/box")
 
-	require.Equal(t, int64(1)<<32, summary.Zxid)
+	require.Equal(t, hexZxid(1)<<32, summary.Zxid)
 	require.Equal(t, files, fingerprint(t, zk.DataDir, logDir))
 	requireEverySnapshotGives(t, summary, zk.DataDir, logDir)
 }
@@ -240,7 +247,7 @@ func TestImportOnEveryMemberStartsFromTheNewest(t *testing.T) {
 
 	for _, s := range cluster.Servers {
 		summary := mustImport(t, s.DataDir, s.DataDir)
-		require.Equal(t, s == first, summary.Zxid < client.LastZxid+1<<31, "server %d goes on from %#x", s.ID, summary.Zxid)
+		require.Equal(t, s == first, int64(summary.Zxid) < client.LastZxid+1<<31, "server %d goes on from %#x", s.ID, summary.Zxid)
 		s.Become(roost)
 	}
 	require.NoError(t, cluster.Start(harness.Context(t)))

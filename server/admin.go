@@ -77,11 +77,18 @@ func (c *conn) administer(xid int32, d *wire.Decoder) error {
 		err = c.mayAdminister(&request)
 	}
 	allowed := err == nil
-	if allowed && request.Op == admin.Backup {
+	switch {
+	case !allowed:
+	case request.Op == admin.Backup:
 		if err = c.srv.beginBackup(); err == nil {
 			return c.sendBackup(xid)
 		}
-	} else if allowed {
+	case request.Op == admin.ListLifetimes:
+		var found admin.Lifetimes
+		if found, err = c.lifetimes(request.Path); err == nil {
+			return c.sendLifetimes(xid, found)
+		}
+	default:
 		err = c.whileStalled(func(ctx context.Context) error { return c.carryOut(ctx, &request) })
 	}
 
@@ -101,7 +108,7 @@ func (c *conn) administer(xid int32, d *wire.Decoder) error {
 
 func (c *conn) mayAdminister(request *admin.Request) error {
 	switch {
-	case c.admin, request.Op == admin.List && c.authenticated:
+	case c.admin, c.authenticated && (request.Op == admin.List || request.Op == admin.ListLifetimes):
 	case request.Token == "":
 		return admin.Refuse(znode.ErrNoAuth, "permission denied: give --admin-token-file with the file %s from this server's data directory, "+
 			"or --auth as the super user", admin.TokenFile)

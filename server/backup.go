@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/roost/roost/internal/admin"
@@ -36,7 +37,7 @@ func (s *Server) beginBackup() error {
 func (c *conn) sendBackup(xid int32) error {
 	limit := time.AfterFunc(maxBackupTime, func() { c.abort(fmt.Errorf("its backup took over %v", maxBackupTime)) })
 	defer limit.Stop()
-	out, snapshot := backupWriter{c, xid}, c.srv.freeze()
+	out, snapshot := partWriter{c, xid}, c.srv.freeze()
 	err := out.send(admin.Response{}.Encode())
 	if err == nil {
 		err = backup.Encode(out, snapshot, time.Now())
@@ -50,20 +51,22 @@ func (c *conn) sendBackup(xid int32) error {
 	return out.send([]byte{})
 }
 
-// backupWriter makes a reply of each write.
-type backupWriter struct {
+// partWriter sends a long answer as a series of replies.
+type partWriter struct {
 	*conn
 	xid int32
 }
 
-func (w backupWriter) Write(part []byte) (int, error) {
-	if err := w.send(part); err != nil {
-		return 0, err
+func (w partWriter) Write(b []byte) (int, error) {
+	for part := range slices.Chunk(b, admin.MaxPartBytes) {
+		if err := w.send(part); err != nil {
+			return 0, err
+		}
 	}
-	return len(part), nil
+	return len(b), nil
 }
 
-func (w backupWriter) send(part []byte) error {
+func (w partWriter) send(part []byte) error {
 	if err := w.respondAside(w.xid, 0, znode.OK, wire.AppendBytes(nil, part)); err != nil {
 		return err
 	}

@@ -77,10 +77,15 @@ func action(do func(*call) error) cli.ActionFunc {
 			return usagef("%s is missing", strings.TrimSuffix(names[n], "..."))
 		case n > len(names) && runsProgram:
 			return usagef("unexpected argument %q: put -- before the command to run", c.args[len(names)])
+		case n > len(names) && strings.HasSuffix(c.args[len(names)], ".cfg") && findFlag(ctx.Command, "--config") != nil:
+			return usagef("unexpected argument %q: put --config before it", c.args[len(names)])
 		case n > len(names) && !strings.Contains(usage, "..."):
 			return usagef("unexpected argument %q", c.args[len(names)])
 		}
 
+		if err := c.checkFileFlags(); err != nil {
+			return err
+		}
 		if err := c.readAuthFile(); err != nil {
 			return err
 		}
@@ -90,6 +95,24 @@ func action(do func(*call) error) cli.ActionFunc {
 		}
 		return err
 	}
+}
+
+// checkFileFlags refuses what a shell has failed to expand. Taken literally, or as
+// no value, it could have a server start on an empty directory.
+func (c *call) checkFileFlags() error {
+	for _, flag := range c.Command.Flags {
+		file, ok := flag.(*cli.StringFlag)
+		if !ok || !file.TakesFile || !c.IsSet(file.Name) {
+			continue
+		}
+		switch path := c.String(file.Name); {
+		case path == "~" || strings.HasPrefix(path, "~/"):
+			return usagef("--%s is %s, and the shell has not expanded the ~: write the path in full", file.Name, path)
+		case path == "" && (file.Name == "config" || strings.HasSuffix(file.Name, "-dir")):
+			return usagef("--%s is empty: is a shell variable unset?", file.Name)
+		}
+	}
+	return nil
 }
 
 // run carries out a command line, given without the program's name.

@@ -97,7 +97,7 @@ func TestAnEnsembleComesBackFromItsOneSurvivor(t *testing.T) {
 	token := r.write(c, "/last", znode.Persistent) // No later write records that it was committed.
 	require.NoError(t, survivor.Kill())
 
-	r.OK("backup", "saved", "--from-dir", survivor.DataDir)
+	require.Regexp(t, `up to term [1-9]\d* and zxid 0x`, r.OK("backup", "saved", "--from-dir", survivor.DataDir))
 	r.Fails(exitConflict, "never overwritten", "restore", "saved", "--data-dir", survivor.DataDir)
 	r.startOver("saved")
 
@@ -106,6 +106,19 @@ func TestAnEnsembleComesBackFromItsOneSurvivor(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, token, reply.Decoder().Stat().Czxid)
 	require.Greater(t, r.write(c, "/next", znode.Persistent), token)
+}
+
+func TestALaterLeadersDirectoryHasTheHigherTerm(t *testing.T) {
+	r := newRecovery(t, 1)
+	server, last := r.Servers[0], uint64(0)
+	for range 2 {
+		r.OK("create", "/n", "--sequential")
+		require.NoError(t, server.Kill())
+		saved := clitest.Decode[backupJSON](t, r.OK("backup", "saved", "--from-dir", server.DataDir, "--json"))
+		require.Greater(t, saved.Term, last)
+		last = saved.Term
+		require.NoError(t, server.Restart(t.Context()))
+	}
 }
 
 func TestVerifyNamesTheDamagedFileAndChangesNothing(t *testing.T) {
@@ -152,6 +165,9 @@ func TestVerifyNamesTheDamagedFileAndChangesNothing(t *testing.T) {
 	r.Fails(exitNotFound, "missing", "restore", "missing", "--data-dir", "new")
 	r.Fails(exitNotFound, "not a roost data directory", "verify", "--data-dir", ".")
 	r.Fails(exitFailure, "none of ZooKeeper's files", "import-zookeeper", "--from", ".", "--data-dir", "new")
+	r.Fails(exitFailure, "Give a directory there", "import-zookeeper", "--from", "saved", "--data-dir", "new")
+	r.Fails(exitNotFound, "make that directory first", "backup", "missing/new")
+	r.Fails(exitFailure, "It is the file admin-token", "backup", "new", "--admin-token-file", server.DataDir)
 	r.Fails(exitUnreachable, server.Addr, "backup", "new")
 	require.NoFileExists(t, filepath.Join(r.Dir, "new"))
 	require.NoDirExists(t, filepath.Join(r.Dir, "new"))

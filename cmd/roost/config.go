@@ -208,9 +208,6 @@ func setDocument(c *call) error {
 	if data == nil {
 		return usagef("DATA is missing: give the text, - for standard input, or --file")
 	}
-	if len(data) == 0 && (c.IsSet("file") || c.args[1] == "-") { // as after a pipe has failed
-		return failf(exitFailure, "the input is empty, so nothing was stored: to empty %s, give '' as DATA", name)
-	}
 	return c.withStore(acl, func(ctx context.Context, c *call, store *config.Store) error {
 		return c.printVersion(store.Set(ctx, name, data, version))
 	})

@@ -2,14 +2,11 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/roost/roost/client"
-	"github.com/roost/roost/internal/admin"
-	"github.com/roost/roost/internal/certs"
 	"github.com/roost/roost/internal/textfile"
 )
 
@@ -55,19 +52,6 @@ func (c *call) tls() *client.TLS {
 	return &files
 }
 
-// adminDial is how the commands that do without package client connect.
-func (c *call) adminDial() (certs.Dial, error) {
-	files := c.tls()
-	if files == nil {
-		return admin.DialTCP, nil
-	}
-	store, err := certs.Open(certs.Files{Cert: files.CertFile, Key: files.KeyFile, CA: files.CAFile}, slog.New(slog.DiscardHandler))
-	if err != nil {
-		return nil, usagef("%w", err)
-	}
-	return store.Dialer(admin.DialTCP, files.ServerName), nil
-}
-
 // connectAdvice says what to do when no server gave a session, for these reasons.
 func (c *call) connectAdvice(reasons string) string {
 	switch {
@@ -75,6 +59,8 @@ func (c *call) connectAdvice(reasons string) string {
 		return "Check --tls-ca, --tls-cert and --tls-server-name. The server's log says why it refuses a client."
 	case c.tls() == nil && strings.Contains(reasons, "hung up"):
 		return "A server does that without a quorum, at a connection limit, and on a port that needs TLS (--secure, --tls-ca)."
+	case strings.Contains(reasons, "did not answer"):
+		return "Something listens there. Check that it is the client port (2181 by default), and not the HTTP or the peer port."
 	}
 	return "Start one with 'roost serve', or name another with --server or ROOST_SERVER."
 }

@@ -88,6 +88,9 @@ func (c *call) data() ([]byte, error) {
 		if len(data) > limit {
 			return nil, failf(exitFailure, "the data is too large: the limit for a request is %d bytes", limit)
 		}
+		if len(data) == 0 && err == nil { // as when the command before a pipe has failed
+			return nil, failf(exitFailure, "the input is empty, so nothing was stored: if that is meant, give '' as DATA")
+		}
 		return data, err
 	})
 }

@@ -77,9 +77,17 @@ func takesValue(command *cli.Command, word string) bool {
 	return ok && flag.TakesValue()
 }
 
+// zkCliCommands has roost's words for those of ZooKeeper's scripts.
+var zkCliCommands = map[string]string{
+	"delete": "rm", "deleteall": "rm -r", "rmr": "rm -r", "getAcl": "acl get", "setAcl": "acl set",
+	"addWatch": "watch", "reconfig": "members", "start": "serve", "start-foreground": "serve",
+}
+
 // check says what is wrong with the command's name or the names of its flags.
 func (l *line) check() error {
 	switch group := len(l.command.Subcommands) > 0; {
+	case group && len(l.args) > 0 && len(l.names) == 1 && zkCliCommands[l.args[0]] != "":
+		return usagef("unknown command %q (did you mean %s?)", l.args[0], zkCliCommands[l.args[0]])
 	case group && len(l.args) > 0:
 		return usagef("unknown command %q%s", l.args[0], suggestion(l.args[0], commandNames(l.command)))
 	case l.help:

@@ -10,7 +10,6 @@ import (
 
 	"github.com/roost/roost/internal/admin"
 	"github.com/roost/roost/internal/member"
-	"github.com/roost/roost/internal/textfile"
 	"github.com/roost/roost/znode"
 )
 
@@ -57,24 +56,6 @@ that server too.`,
 			Action:             onSlots(admin.Transfer),
 		}},
 	}
-}
-
-// adminFlags is clientFlags for a command that may need the admin token.
-func adminFlags(own ...cli.Flag) []cli.Flag {
-	return clientFlags(append(own, &cli.StringFlag{
-		Name: "admin-token-file", EnvVars: variable("admin-token-file"), TakesFile: true,
-		Usage: "the `FILE` " + admin.TokenFile + " in the server's data directory; or use --auth as the super user",
-	})...)
-}
-
-// adminToken is empty if none was given.
-func (c *call) adminToken() (token string, err error) {
-	if path := c.String("admin-token-file"); path != "" {
-		if token, err = textfile.ReadSecret(path); err != nil {
-			return "", fmt.Errorf("reading the admin token: %w", err)
-		}
-	}
-	return token, nil
 }
 
 func addMembers(c *call) error {
@@ -126,36 +107,18 @@ func administer(c *call, request admin.Request) (err error) {
 	return nil
 }
 
-// callAnyServer moves on to the next server only while nothing can have been
-// done. That includes a denial, since each server has a token of its own.
-func callAnyServer(c *call, request admin.Request) ([]admin.Member, error) {
-	clients, err := c.adminClients()
-	if err != nil {
-		return nil, err
-	}
-	code, failures := exitUnreachable, error(nil)
-	for _, cl := range clients {
-		members, err := cl.Call(c, request)
-		switch {
-		case err == nil:
-			return members, nil
-		case c.Err() != nil:
-			return nil, c.Err()
-		case errors.Is(err, admin.ErrNotRoost):
-			return nil, fmt.Errorf("%s is not a roost server, and roost members works only with roost: for ZooKeeper, use config and reconfig in zkCli.sh", cl.Addr)
-		case errors.Is(err, admin.ErrUnanswered):
-			return nil, failf(exitUnreachable, "%s: %w; see with roost members list whether anything changed", cl.Addr, err)
-		case errors.Is(err, znode.ErrNewConfigNoQuorum):
-			return nil, exitError{exitUnreachable, err}
-		case exitCode(err) == exitDenied:
-			code = exitDenied
-		case !errors.Is(err, admin.ErrUnreachable):
-			return nil, err
+func callAnyServer(c *call, request admin.Request) (members []admin.Member, err error) {
+	err = c.anyServer(func(cl admin.Client) (err error) {
+		if members, err = cl.Call(c, request); errors.Is(err, admin.ErrUnanswered) {
+			return failf(exitUnreachable, "%s: %w; see with roost members list whether anything changed", cl.Addr, err)
 		}
-		failures = errors.Join(failures, fmt.Errorf("%s: %w", cl.Addr, err))
+		return err
+	})
+	switch {
+	case errors.Is(err, admin.ErrNotRoost):
+		err = fmt.Errorf("%w, and roost members works only with roost: for ZooKeeper, use config and reconfig in zkCli.sh", err)
+	case errors.Is(err, znode.ErrNewConfigNoQuorum):
+		err = exitError{exitUnreachable, err}
 	}
-	if code == exitUnreachable {
-		failures = errors.Join(failures, errors.New("see what the servers say with roost status, or name others with --server"))
-	}
-	return nil, exitError{code, failures}
+	return members, err
 }

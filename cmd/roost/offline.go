@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -56,8 +57,10 @@ func withFileCode(err error) error {
 		return exitError{exitConflict, err}
 	case errors.Is(err, fs.ErrNotExist):
 		return exitError{exitNotFound, err}
-	case errors.Is(err, fs.ErrPermission):
-		return exitError{exitDenied, err}
+	case errors.Is(err, syscall.ENOTDIR):
+		return fmt.Errorf("%w. Give a directory there, not a file", err)
+	case errors.Is(err, fs.ErrPermission) && exitCode(err) != exitDenied:
+		return failf(exitDenied, "%w. Run this as the server's user, and write where that user may", err)
 	}
 	return err
 }
@@ -76,8 +79,8 @@ func (c *call) printState(what string, s *state.State, taken *time.Time) {
 	c.out.json(struct {
 		Nodes    int        `json:"nodes"`
 		Sessions int        `json:"sessions"`
-		Zxid     int64      `json:"zxid"`
+		Zxid     string     `json:"zxid"`
 		Digest   string     `json:"digest"`
 		Taken    *time.Time `json:"taken,omitempty"`
-	}{nodes, sessions, s.Zxid(), fmt.Sprintf("%016x", s.Digest()), taken})
+	}{nodes, sessions, hex(s.Zxid()), fmt.Sprintf("%016x", s.Digest()), taken})
 }

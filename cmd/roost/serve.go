@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -16,6 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/roost/roost/internal/version"
+	"github.com/roost/roost/internal/wal"
 	"github.com/roost/roost/internal/zoocfg"
 	"github.com/roost/roost/server"
 )
@@ -104,16 +105,17 @@ func serve(c *call) error {
 		// With one, nobody reads sockets during a sync, so writes cannot share the next.
 		runtime.GOMAXPROCS(2)
 	}
-	// Some supervisors signal both the process and its group. The second SIGTERM
-	// must not cut the hand-over short; a second Ctrl-C still does.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
-
+	isNew := !wal.Exists(cfg.DataDir)
 	srv, err := server.Start(cfg.Config)
 	if err != nil {
 		return withNextStep(err)
 	}
 	collector.follow(srv.Host())
-	log.Info("listening for clients", "address", srv.Addr(), "dataDir", cfg.DataDir, "version", version.String())
+	dir, _ := filepath.Abs(cfg.DataDir) // the server has just used the working directory
+	if isNew && len(cfg.Members) <= 1 {
+		log.Warn("starting with an EMPTY tree in a new data directory; to serve earlier data, stop and give its directory as --data-dir", "dataDir", dir)
+	}
+	log.Info("listening for clients", "address", srv.Addr(), "dataDir", dir, "version", version.String())
 	if addr := srv.SecureAddr(); addr != "" {
 		log.Info("clients must speak TLS", "at", addr)
 	}
@@ -143,7 +145,7 @@ func withNextStep(err error) error {
 		if strings.Contains(err.Error(), "secureClientPort") {
 			change = "choose another with secureClientPort and secureClientPortAddress"
 		} else if strings.Contains(err.Error(), "for peers") {
-			change = "correct this server's line among the members, or set peerListenAddress"
+			change = "check this server's id (myid or --id) and its line among the members, or set peerListenAddress"
 		}
 		return fmt.Errorf("%w\nThe port must be free, and the host must be this machine: stop what holds the port, or %s.", err, change) //nolint:revive,staticcheck // Whole sentences, for a person.
 	}

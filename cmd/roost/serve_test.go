@@ -43,10 +43,11 @@ func TestServeStopsCleanlyOnASignalAndKeepsItsData(t *testing.T) {
 	for i, signals := range [][]os.Signal{{os.Interrupt}, {syscall.SIGTERM}, {syscall.SIGTERM, syscall.SIGTERM, syscall.SIGTERM}} {
 		p, addr := serveIn(sh)
 		require.Equal(t, fmt.Sprintf("/n%010d\n", i), sh.OK("create", "/n", "--sequential", "--server", addr))
-		p.Signal(signals[0])
-		p.Stderr.Await("stopping")
+		require.Equal(t, i == 0, strings.Contains(p.Stderr.String(), "EMPTY tree"))
+		require.Contains(t, p.Stderr.String(), string(filepath.Separator)+"roost-data")
 		process, err := os.FindProcess(p.PID())
 		require.NoError(t, err)
+		p.Signal(signals[0])
 		for _, again := range signals[1:] {
 			_ = process.Signal(again) // it may have ended
 		}
@@ -88,6 +89,18 @@ func TestServeSaysWhatToDoAboutTheUsualMistakes(t *testing.T) {
 		sh.Fails(exitFailure, message, append([]string{"serve"}, args...)...)
 	}
 	sh.Fails(exitUsage, "--log-level takes", "serve", "--log-level", "loud")
+	sh.With("ROOST_DATA_DIR=").Fails(exitUsage, "--data-dir is empty", "serve")
+}
+
+func TestAStandaloneDirectoryIsNotServedAsAMember(t *testing.T) {
+	sh := serveShell(t)
+	alone, addr := serveIn(sh)
+	sh.OK("create", "/kept", "--server", addr)
+	alone.Signal(os.Kill)
+	alone.Wait()
+	sh.Fails(exitFailure, "is a standalone server's", "serve", "--id", "1", "--member", "1="+closedPort(t), "--member", "2="+closedPort(t))
+	_, addr = serveIn(sh)
+	sh.OK("get", "/kept", "--server", addr)
 }
 
 func TestAnEnsembleIsRunWithFlagsAlone(t *testing.T) {

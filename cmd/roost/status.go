@@ -9,7 +9,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/admin"
 )
 
@@ -31,34 +30,11 @@ The exit status is 69 unless every server takes writes.`,
 type serverStatus struct {
 	Server string `json:"server"`
 	*admin.Status
-	Lag   *int64 `json:"lag"`
-	Error string `json:"error,omitempty"`
+	HexZxid string `json:"zxid,omitempty"`
+	Lag     *int64 `json:"lag"`
+	Error   string `json:"error,omitempty"`
 
 	err error
-}
-
-// adminClients returns a client of each server in --server.
-func (c *call) adminClients() (clients []admin.Client, err error) {
-	addrs, _, err := client.ParseServers(c.String("server"))
-	if err != nil {
-		return nil, usagef("%w", err)
-	}
-	if c.connectTimeout() <= 0 {
-		return nil, usagef("--connect-timeout must be above 0")
-	}
-	if auth := c.String("auth"); auth != "" {
-		if _, _, err := splitCredentials(auth); err != nil {
-			return nil, err
-		}
-	}
-	dial, err := c.adminDial()
-	if err != nil {
-		return nil, err
-	}
-	for _, addr := range addrs {
-		clients = append(clients, admin.Client{Addr: addr, Auth: c.String("auth"), Dial: dial, ConnectTimeout: c.Duration("connect-timeout")})
-	}
-	return clients, nil
 }
 
 func showStatus(c *call) error {
@@ -73,7 +49,7 @@ func showStatus(c *call) error {
 			s := &servers[i]
 			status, err := cl.Status(c)
 			if s.Server = cl.Addr; err == nil {
-				s.Status = &status
+				s.Status, s.HexZxid = &status, hex(status.Zxid)
 			}
 			if status.Role == "read-only" {
 				err = errors.New("it has no quorum, and serves only reads")
@@ -135,5 +111,5 @@ func (s serverStatus) row() []string {
 		}
 		return strconv.FormatInt(*n, 10)
 	}
-	return []string{s.Server, s.Role, fmt.Sprintf("%#x", s.Zxid), number(s.Lag), number(s.Sessions), number(&s.Connections), number(&s.Nodes), s.Version}
+	return []string{s.Server, s.Role, s.HexZxid, number(s.Lag), number(s.Sessions), number(&s.Connections), number(&s.Nodes), s.Version}
 }

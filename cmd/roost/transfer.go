@@ -7,10 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/admin"
 	"github.com/roost/roost/internal/subtree"
 	"github.com/roost/roost/znode"
 )
@@ -21,7 +24,8 @@ func exportCommand() *cli.Command {
 		Category: categoryTree,
 		Usage:    "print a subtree, with its data and ACLs, as JSON Lines",
 		Description: `Ephemeral nodes and the server's own /zookeeper are left out. Writes made during
-an export may or may not be in it.`,
+an export may or may not be in it. Containers and TTL nodes keep their kind, unless
+the server is ZooKeeper, which does not show it.`,
 		ArgsUsage: "PATH",
 		Flags:     clientFlags(boolFlag("no-acl", "leave the ACLs out, so that an import opens its new nodes to anyone")),
 		CustomHelpTemplate: examples(
@@ -33,7 +37,7 @@ an export may or may not be in it.`,
 }
 
 func exportTree(ctx context.Context, c *call, cl *client.Client, path string) error {
-	options := subtree.ExportOptions{NoACL: c.Bool("no-acl")}
+	options := subtree.ExportOptions{NoACL: c.Bool("no-acl"), Lifetimes: c.lifetimes}
 	if c.chroot() == "" {
 		options.Skip = "/zookeeper"
 	}
@@ -52,6 +56,25 @@ func exportTree(ctx context.Context, c *call, cl *client.Client, path string) er
 		return failf(exitDenied, "%w: use --auth, or --no-acl", err)
 	}
 	return err
+}
+
+// lifetimes takes and gives paths below the chroot, as package client does.
+func (c *call) lifetimes(path string) (admin.Lifetimes, error) {
+	chroot := c.chroot()
+	var list admin.Lifetimes
+	err := c.anyServer(func(cl admin.Client) (err error) {
+		list, err = cl.Lifetimes(c, cmp.Or(strings.TrimSuffix(chroot+path, "/"), "/"))
+		return err
+	}, admin.ErrUnanswered)
+	if errors.Is(err, admin.ErrNotRoost) {
+		c.out.note("ZooKeeper does not show which nodes are containers or have a TTL, so they are exported as plain nodes (import-zookeeper keeps them)")
+		return admin.Lifetimes{Zxid: math.MaxInt64}, nil
+	}
+	nodes := make(map[string]znode.Lifetime, len(list.Nodes))
+	for path, life := range list.Nodes {
+		nodes[cmp.Or(strings.TrimPrefix(path, chroot), "/")] = life
+	}
+	return admin.Lifetimes{Zxid: list.Zxid, Nodes: nodes}, err
 }
 
 func importCommand() *cli.Command {
@@ -103,6 +126,8 @@ func importTree(c *call, path string) error {
 		switch {
 		case errors.Is(err, subtree.ErrDiffers):
 			return failf(exitConflict, "%w, so nothing was imported (--overwrite changes it)", err)
+		case errors.Is(err, znode.ErrUnimplemented):
+			return fmt.Errorf("%w\nThe import is incomplete. For TTL nodes, set extendedTypesEnabled=true on the server, and run it again with --overwrite.", err) //nolint:revive,staticcheck // Whole sentences, for a person.
 		case errors.Is(err, client.ErrUnknownOutcome):
 			return fmt.Errorf("the import is incomplete (run it again with --overwrite): %w", err)
 		case err != nil:

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -88,6 +89,10 @@ func TestMistakesAreNamedBeforeAnyServerIsAsked(t *testing.T) {
 	s := newShell(t).With("ROOST_SERVER="+closedPort(t), "ROOST_CONNECT_TIMEOUT=50ms")
 	for typed, message := range map[string]string{ //nolint:gosec // No real credentials.
 		"regster":                     "did you mean register?",
+		"delete /a":                   "did you mean rm?",
+		"serve zoo.cfg":               "put --config before it",
+		"restore b --data-dir=~/data": "has not expanded the ~",
+		"verify --data-dir=":          "--data-dir is empty",
 		"help nothing":                `unknown command "nothing"`,
 		"acl":                         "choose one of: get, set, digest",
 		"completion csh":              "choose bash, fish, zsh",
@@ -176,4 +181,31 @@ func TestExportOfTheRootLeavesOutTheServersNodes(t *testing.T) {
 	s := newShell(t)
 	want := clitest.Export(`"path":"/","data":""`, `"path":"`+s.Chroot+`","data":""`)
 	require.Equal(t, want, s.OK("export", "/", "--no-acl", "--server", s.Server))
+}
+
+func TestContainersAndTTLNodesSurviveExportAndImport(t *testing.T) {
+	s := newShell(t)
+	s.OK("create", "/a", "--container")
+	s.OK("create", "/a/brief", "--ttl", "1h")
+	s.OK("create", "/a/brief/plain")
+	file := clitest.Export(`"path":"/","data":"","container":true`, `"path":"/brief","data":"","ttlMs":3600000`, `"path":"/brief/plain","data":""`)
+	require.Equal(t, file, s.OK("export", "/a", "--no-acl"))
+	s.Piping(file).OK("import", "/b")
+	require.Equal(t, file, s.OK("export", "/", "--no-acl", "--server", closedPort(t)+","+s.Server+s.Chroot+"/b"))
+	s.OK("rm", "-r", "/b/brief")
+	s.Await("a\n", "ls", "/")
+}
+
+func TestAPortThatStaysSilentIsSuspectedOfBeingAnother(t *testing.T) {
+	s := newShell(t)
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer silent.Close()
+	for _, typed := range []string{"ls /", "status", "members list", "backup saved"} {
+		clitest.Until(t, func() (bool, string) { // a busy machine may not even dial in time
+			p := s.Start(append(strings.Fields(typed), "--server", silent.Addr().String(), "--connect-timeout", "200ms")...)
+			p.Exits(clitest.Unreachable)
+			return strings.Contains(p.Stderr.String(), "not the HTTP or the peer port"), p.Stderr.String()
+		})
+	}
 }

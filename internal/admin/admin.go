@@ -22,15 +22,16 @@ const TokenFile = "admin-token"
 // Op is what a Request asks for.
 type Op string
 
-// The requests. All but List need the admin token or the super identity.
+// The requests. All but List and ListLifetimes need the admin token or the super identity.
 const (
 	List     Op = "list"
 	Add      Op = "add"      // Lines, and Replace
 	Remove   Op = "remove"   // Slots
 	Transfer Op = "transfer" // Slots, of which there is one
-	// After its Response, a Backup has further replies. Each holds a buffer with the
-	// next part of the file, and an empty one is the last.
-	Backup Op = "backup"
+	// After their Response, these have further replies. Each holds a buffer with the
+	// next part of the answer, and an empty one is the last.
+	Backup        Op = "backup"
+	ListLifetimes Op = "lifetimes" // Path
 )
 
 // Request is one administrative request.
@@ -40,6 +41,7 @@ type Request struct {
 	Lines   []string      `json:"lines,omitempty"`   // as member.Parse reads them
 	Replace bool          `json:"replace,omitempty"` // a line may differ from its slot's present one
 	Slots   []member.Slot `json:"slots,omitempty"`
+	Path    string        `json:"path,omitempty"`
 }
 
 type versionedRequest struct {
@@ -71,8 +73,8 @@ type Response struct {
 // Encode returns the response as it travels.
 func (r Response) Encode() []byte { return encode(r) }
 
-func encode[T versionedRequest | Response](message T) []byte {
-	b, _ := json.Marshal(message) // neither type can fail
+func encode[T versionedRequest | Response | Lifetimes](message T) []byte {
+	b, _ := json.Marshal(message) // none of these types can fail
 	return b
 }
 

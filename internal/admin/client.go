@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"time"
 
 	"github.com/roost/roost/internal/wire"
@@ -21,7 +22,7 @@ var (
 	// ErrUnanswered means that the request may or may not have taken effect.
 	ErrUnanswered = errors.New("no answer")
 	// ErrNotRoost is a ZooKeeper's answer to any Request.
-	ErrNotRoost = errors.New("the server is not roost")
+	ErrNotRoost = errors.New("is not a roost server")
 )
 
 const (
@@ -58,7 +59,7 @@ func (c Client) request(ctx context.Context, request Request, then func(net.Conn
 	if _, err := exchange(conn, hello.Append(nil)); errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("%w: the server hung up, as it does without a quorum, or on a port that needs TLS", ErrUnreachable)
 	} else if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, explainSilence(err))
 	}
 	defer func() {
 		_ = conn.SetDeadline(c.deadline())
@@ -89,6 +90,15 @@ func (c Client) request(ctx context.Context, request Request, then func(net.Conn
 }
 
 func (c Client) deadline() time.Time { return time.Now().Add(cmp.Or(c.ConnectTimeout, 3*time.Second)) }
+
+// explainSilence rewords a timeout on the first answer. HTTP and the peers' protocol
+// both wait for more than a client sends.
+func explainSilence(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errors.New("it took the connection, but did not answer in time: is this the client port, and not the HTTP or the peer port?")
+	}
+	return err
+}
 
 // DialTCP opens a plain connection.
 func DialTCP(ctx context.Context, address string) (net.Conn, error) {

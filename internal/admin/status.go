@@ -18,7 +18,7 @@ var (
 // Status is what a roost or ZooKeeper server says about itself.
 type Status struct {
 	Role        string `json:"role"` // standalone, leader, follower, observer or read-only
-	Zxid        int64  `json:"zxid"`
+	Zxid        int64  `json:"-"`
 	Nodes       int64  `json:"nodes"`
 	Connections int64  `json:"connections"` // without the one that asked
 	Sessions    *int64 `json:"sessions"`    // in the whole ensemble; nil unless mntr is allowed
@@ -45,7 +45,7 @@ func (c Client) askWord(ctx context.Context, word string) (string, error) {
 		return "", err
 	}
 	answer, err := io.ReadAll(io.LimitReader(conn, maxAnswerBytes))
-	return string(answer), err
+	return string(answer), explainSilence(err)
 }
 
 func parseStatus(srvr, mntr string) (Status, error) {

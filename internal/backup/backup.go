@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/roost/roost/internal/state"
@@ -122,6 +123,9 @@ func Save(path string, produce func(io.Writer) error) (h Header, err error) {
 func checkReplaceable(path string) error {
 	info, err := os.Stat(path)
 	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(filepath.Dir(path)); err != nil {
+			return fmt.Errorf("%w: make that directory first", err)
+		}
 		return nil
 	} else if err != nil {
 		return err

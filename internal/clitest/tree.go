@@ -65,7 +65,10 @@ func exactData(t *testing.T, s *Shell) {
 	require.Equal(t, "--json", s.OK("get", "/n"))
 	s.OK("set", "/n", "help")
 	require.Equal(t, "help", s.OK("get", "/n"))
-	s.Piping("").OK("set", "/n", "-")
+	s.Piping("").Fails(Failure, "the input is empty", "set", "/n", "-")
+	s.Piping("").Fails(Failure, "the input is empty", "create", "/m", "--file", "-")
+	require.Equal(t, "help", s.OK("get", "/n"))
+	s.OK("set", "/n", "")
 	require.Empty(t, s.OK("get", "/n"))
 }
 

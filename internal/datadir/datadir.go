@@ -39,6 +39,10 @@ func (i interruptible) Write(p []byte) (int, error) {
 // Contents is what a data directory holds.
 type Contents struct {
 	State *state.State
+	// Term is that of the log's last entry. Between members it counts before the
+	// zxid: a leader that was cut off may have logged more than its successor, but
+	// none of that was acknowledged.
+	Term uint64
 	// Torn says that the log ends in a write that never finished, as after a crash.
 	Torn bool
 }
@@ -57,7 +61,9 @@ func Read(ctx context.Context, dir, logDir string) (Contents, error) {
 	if err := core.Replay(store, m, state.Level); err != nil {
 		return Contents{}, err
 	}
-	return Contents{m.state, store.Torn()}, nil
+	_, last := store.Bounds()
+	term, _ := store.Term(last)
+	return Contents{m.state, term, store.Torn()}, nil
 }
 
 // machine is a core.Machine with no clients.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/aclspec"
+	"github.com/roost/roost/internal/admin"
 	"github.com/roost/roost/internal/fanout"
 	"github.com/roost/roost/znode"
 )
@@ -96,12 +97,14 @@ var ErrHiddenACL = errors.New("its ACL is shown in full only to those with the a
 type ExportOptions struct {
 	NoACL bool
 	Skip  string // a path to leave out, with all below it
+	// Lifetimes lists the containers and TTL nodes at and below a path.
+	Lifetimes func(path string) (admin.Lifetimes, error)
 }
 
 // Export hands emit the records of root's subtree, without its ephemeral nodes.
 // It is no snapshot: each node is as it was when it was read.
 func Export(ctx context.Context, tree client.Tree, root string, options ExportOptions, emit func(Record) error) error {
-	e := exporter{tree, root, options}
+	e := exporter{tree, root, &lifetimes{tree: tree, root: root, ask: options.Lifetimes, lists: map[string]admin.Lifetimes{}}, options}
 	err := walk(root, func(path string) (Record, []string, error) { return e.read(ctx, path) }, func(r Record) error {
 		if r.Path == "/" { // only now, so that a bad root gives no output
 			if err := emit(Record{Format: formatName, Version: formatVersion}); err != nil {
@@ -117,8 +120,9 @@ func Export(ctx context.Context, tree client.Tree, root string, options ExportOp
 }
 
 type exporter struct {
-	tree client.Tree
-	root string
+	tree  client.Tree
+	root  string
+	nodes *lifetimes
 	ExportOptions
 }
 
@@ -126,7 +130,7 @@ func (e exporter) read(ctx context.Context, path string) (r Record, children []s
 	if path == e.Skip && path != e.root {
 		return r, nil, errSkip
 	}
-	data, stat, err := e.tree.Get(ctx, path)
+	data, stat, life, err := e.nodes.get(ctx, path)
 	switch {
 	case err != nil:
 		return r, nil, err
@@ -135,7 +139,10 @@ func (e exporter) read(ctx context.Context, path string) (r Record, children []s
 	case stat.EphemeralOwner != 0:
 		return r, nil, errSkip
 	}
-	r = Record{Path: rebase(path, e.root, "/"), Data: NewData(data)}
+	r = Record{Path: rebase(path, e.root, "/"), Data: NewData(data), Container: life.Kind == znode.WithChildren}
+	if life.Kind == znode.WhileModified {
+		r.TTL = life.Value
+	}
 	if !e.NoACL {
 		acl, _, err := e.tree.ACL(ctx, path)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -35,7 +36,9 @@ type Record struct {
 
 	Path string `json:"path,omitzero"` // with the exported node as "/"
 	Data
-	ACL []string `json:"acl,omitzero"`
+	ACL       []string `json:"acl,omitzero"`
+	Container bool     `json:"container,omitzero"`
+	TTL       int64    `json:"ttlMs,omitzero"`
 
 	End bool `json:"end,omitzero"`
 }
@@ -60,6 +63,8 @@ type Entry struct {
 	Path string // with the imported node as "/"
 	Data []byte
 	ACL  []znode.ACL // nil if the export left ACLs out
+	Mode znode.Mode  // Persistent, Container or TTL
+	TTL  time.Duration
 }
 
 // Read reads a whole export, and returns its nodes with parents before children.
@@ -144,6 +149,10 @@ func (f *file) add(r *Record) error {
 		return errors.New(`there is both "data" and "base64"`)
 	case r.ACL != nil && len(r.ACL) == 0:
 		return errors.New(`"acl" is empty`)
+	case r.Container && r.TTL != 0:
+		return errors.New(`there is both "container" and "ttlMs"`)
+	case r.TTL < 0 || r.TTL > znode.MaxTTL:
+		return fmt.Errorf(`"ttlMs" must be from 1 to %d`, int64(znode.MaxTTL))
 	}
 	if err := znode.CheckPath(r.Path); err != nil {
 		return fmt.Errorf("%s", err.Error()) // the file's fault, so not ErrInvalidPath, which blames the caller
@@ -155,6 +164,11 @@ func (f *file) add(r *Record) error {
 	entry := Entry{Path: r.Path, Data: r.Base64}
 	if r.Text != nil {
 		entry.Data = []byte(*r.Text)
+	}
+	if r.Container {
+		entry.Mode = znode.Container
+	} else if r.TTL != 0 {
+		entry.Mode, entry.TTL = znode.TTL, time.Duration(r.TTL)*time.Millisecond
 	}
 	for _, spec := range r.ACL {
 		acl, err := aclspec.Parse(spec)

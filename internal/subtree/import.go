@@ -42,9 +42,11 @@ type Summary struct {
 type task struct {
 	Entry // with its path on the server
 
+	parent              *task // nil for the root
 	exists, hasNewChild bool
 	stat                znode.Stat
 	setData, setACL     bool
+	round               int // in which it is made
 }
 
 // Import makes entries, as Read returns them, under root, and root's parents if
@@ -92,6 +94,7 @@ func (im importer) plan(ctx context.Context, root string, entries []Entry) ([]*t
 		tasks[i] = &task{Entry: entry}
 		byPath[entry.Path] = tasks[i]
 		if parent, name := znode.Split(entry.Path); i > 0 {
+			tasks[i].parent = byPath[parent]
 			children[parent] = append(children[parent], name)
 		}
 	}
@@ -105,8 +108,8 @@ func (im importer) plan(ctx context.Context, root string, entries []Entry) ([]*t
 		return nil
 	})
 	for _, t := range tasks[1:] {
-		if parent, _ := znode.Split(t.Path); !t.exists {
-			byPath[parent].hasNewChild = true
+		if !t.exists {
+			t.parent.hasNewChild = true
 		}
 	}
 	return tasks, err
@@ -131,44 +134,74 @@ func (im importer) compare(ctx context.Context, t *task) error {
 	return err
 }
 
-// create makes the missing nodes, in order.
+// create makes the missing nodes in rounds, none before its parent's. An even round
+// is a series of transactions. An odd one has the nodes that no transaction can
+// make, all at once: the root, which may need parents, containers, TTL nodes and
+// the largest.
 func (im importer) create(ctx context.Context, tasks []*task) error {
-	batchBytes := im.MaxRequestSize / 4 // the rest is room for a chroot on each path
-	var batch []client.Op
-	size := 0
-	commit := func() (err error) {
-		if len(batch) > 0 {
-			if _, err = im.tree.Multi(ctx, batch...); err == nil {
-				im.Progress(len(batch))
-			}
-		}
-		batch, size = batch[:0], 0
-		return err
-	}
-	for i, t := range tasks {
+	var rounds [][]*task
+	for _, t := range tasks {
 		if t.exists {
 			continue
 		}
-		options, nodeSize := client.CreateOptions{ACL: im.firstACL(t)}, t.size()
-		if len(batch) == batchNodes || size+nodeSize > batchBytes {
-			if err := commit(); err != nil {
-				return err
-			}
+		if t.parent != nil {
+			t.round = t.parent.round
 		}
-		if i > 0 && nodeSize <= batchBytes {
-			batch, size = append(batch, client.CreateOp(t.Path, t.Data, options)), size+nodeSize
-			continue
+		if t.round += t.round % 2; t.parent == nil || t.Mode != znode.Persistent || t.size() > im.batchBytes() {
+			t.round++
 		}
-		// The root may need parents, and the largest nodes fit only in a plain create.
-		if i == 0 {
-			options.Parents = client.PersistentParents
+		for len(rounds) <= t.round {
+			rounds = append(rounds, nil)
 		}
-		if _, err := im.tree.Create(ctx, t.Path, t.Data, options); err != nil {
+		rounds[t.round] = append(rounds[t.round], t)
+	}
+	for i, round := range rounds {
+		create := im.createInBatches
+		if i%2 == 1 {
+			create = im.createEach
+		}
+		if err := create(ctx, round); err != nil {
 			return err
 		}
-		im.Progress(1)
 	}
-	return commit()
+	return nil
+}
+
+// batchBytes leaves room for a chroot on each path.
+func (im importer) batchBytes() int { return im.MaxRequestSize / 4 }
+
+func (im importer) createInBatches(ctx context.Context, tasks []*task) error {
+	for len(tasks) > 0 {
+		var batch []client.Op
+		size := 0
+		for _, t := range tasks[:min(len(tasks), batchNodes)] {
+			if size += t.size(); size > im.batchBytes() {
+				break
+			}
+			batch = append(batch, client.CreateOp(t.Path, t.Data, client.CreateOptions{ACL: im.firstACL(t)}))
+		}
+		if _, err := im.tree.Multi(ctx, batch...); err != nil {
+			return err
+		}
+		im.Progress(len(batch))
+		tasks = tasks[len(batch):]
+	}
+	return nil
+}
+
+func (im importer) createEach(ctx context.Context, tasks []*task) error {
+	return fanout.Each(len(tasks), func(i int) error {
+		t := tasks[i]
+		options := client.CreateOptions{Mode: t.Mode, TTL: t.TTL, ACL: im.firstACL(t)}
+		if t.parent == nil {
+			options.Parents = client.PersistentParents
+		}
+		_, err := im.tree.Create(ctx, t.Path, t.Data, options)
+		if err == nil {
+			im.Progress(1)
+		}
+		return err
+	})
 }
 
 // size is about that of the request that makes the node, and no more.

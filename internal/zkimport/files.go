@@ -55,7 +55,7 @@ func list(src Source) (l *listing, err error) {
 // folderIn returns dir's Folder, or else dir, which may be that folder or a copy of it.
 func folderIn(dir string) string {
 	inner := filepath.Join(dir, Folder)
-	if _, err := os.Stat(inner); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(inner); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return dir
 	}
 	return inner

@@ -3,6 +3,7 @@ package zoocfg
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"net"
@@ -110,7 +111,9 @@ func (l *loader) self(members []member.Member, alone bool) member.Member {
 	}
 	var slot member.Slot
 	if err == nil {
-		slot, err = member.ParseSlot(text)
+		if slot, err = member.ParseSlot(text); err != nil {
+			err = fmt.Errorf("%s: %w", source, err)
+		}
 	}
 	l.cfg.ID = uint32(slot)
 	i := slices.IndexFunc(members, func(m member.Member) bool { return m.Slot == slot })
@@ -125,7 +128,7 @@ func (l *loader) self(members []member.Member, alone bool) member.Member {
 	case errors.Is(err, fs.ErrNotExist):
 		l.failf("%s is missing: write %s into it, or give --id N", source, advice)
 	case err != nil:
-		l.failf("%s: %w; it must be %s", source, err, advice)
+		l.failf("%w; it must be %s", err, advice)
 	case len(l.errs) == 0: // else the line may be one of those refused
 		l.failf("%s says %d, but there is no server.%d among the members: it must be %s", source, slot, slot, advice)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/roost/roost/client"
@@ -31,9 +32,10 @@ func (s *soak) startBackups() {
 		if err != nil {
 			return fmt.Errorf("%w: %s", err, output)
 		}
-		var found struct{ Zxid int64 }
+		var found struct{ Zxid string }
 		output, err = harness.Output(exec.CommandContext(ctx, roost, "verify", file, "--json"))
-		if err = errors.Join(err, json.Unmarshal([]byte(output), &found)); err != nil || found.Zxid < written.Mzxid {
+		err = errors.Join(err, json.Unmarshal([]byte(output), &found))
+		if zxid, _ := strconv.ParseInt(found.Zxid, 0, 64); err != nil || zxid < written.Mzxid {
 			err = errors.Join(err, fmt.Errorf("it should have zxid %d: %s", written.Mzxid, output))
 		}
 		s.unlessStopping("verifying a backup", err)
