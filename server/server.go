@@ -18,14 +18,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/roost/roost/internal/datadir"
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/replica"
 	"github.com/roost/roost/internal/state"
@@ -91,7 +89,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(refuseZooKeeperData(cfg.DataDir), refuseStaleImport(cfg)); err != nil {
+	if err := datadir.CheckImport(cfg.DataDir, cfg.LogDir); err != nil {
 		return nil, err
 	}
 	s := &Server{cfg: cfg, started: time.Now(), state: state.New(), ready: make(chan struct{}), done: make(chan struct{})}
@@ -131,16 +129,6 @@ func start(cfg Config, around surroundings) (*Server, error) {
 	s.running.Go(s.reap)
 	go s.shutDown()
 	return s, nil
-}
-
-// refuseZooKeeperData keeps ZooKeeper's data from being served as an empty tree.
-func refuseZooKeeperData(dir string) error {
-	theirs, err := os.ReadDir(filepath.Join(dir, "version-2"))
-	if err != nil || len(theirs) == 0 || replica.HasData(dir) {
-		return nil //nolint:nilerr // There is no such folder, or opening dir will say what is wrong.
-	}
-	return fmt.Errorf("%s holds ZooKeeper's data and none of roost's, so its nodes would seem to be gone: "+
-		"stop ZooKeeper and convert them with roost import-zookeeper --from %[1]s --data-dir %[1]s, or give roost another data directory", dir)
 }
 
 // Addr returns the address that clients connect to. That is SecureAddr if there is no other.

@@ -48,11 +48,18 @@ func importZooKeeper(c *call) error {
 	if abs, _ := filepath.Abs(dir); filepath.Base(abs) == zkimport.Folder {
 		return usagef("%s is for ZooKeeper's own files: give its parent, or another directory", dir)
 	}
+	note, err := datadir.NoteSource(src.Folders())
+	if err != nil {
+		return err
+	}
 	progress := c.out.progress("read %d nodes and transactions")
 	src.Zxid, src.Progress = zxid, progress.Add
 	imported, err := zkimport.Read(c, src)
 	if err == nil {
 		err = datadir.Seed(c, dir, imported.State, wal.Rank{Epoch: uint64(imported.Epoch), Zxid: uint64(imported.LastZxid)})
+	}
+	if err == nil {
+		err = note.Save(dir)
 	}
 	progress.Close()
 	if err != nil {

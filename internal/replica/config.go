@@ -158,6 +158,3 @@ func (c Config) secret() ([]byte, error) {
 	}
 	return c.LoadSecret()
 }
-
-// HasData reports whether dir is a roost data directory.
-func HasData(dir string) bool { return wal.Exists(dir) }

@@ -71,7 +71,6 @@ func TestCleanRestartLoadsASnapshotAndStartsANewBoot(t *testing.T) {
 	old := s.ready()
 	require.NoError(t, s.Close())
 	require.ErrorIs(t, s.Propose(old, []byte("late\n")), replica.ErrClosed)
-	require.True(t, replica.HasData(s.cfg.Dir))
 
 	s = start(t, s.cfg)
 	require.Equal(t, []string{"a", "b"}, s.lines(), "before Open returns")

@@ -10,10 +10,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/roost/roost/internal/datadir"
 )
 
 // Folder is where ZooKeeper keeps its files, in both dataDir and dataLogDir.
-const Folder = "version-2"
+const Folder = datadir.ZooKeeperFolder
 
 // file is a snapshot or a log.
 type file struct {
@@ -29,8 +31,14 @@ type listing struct {
 	currentEpoch, acceptedEpoch int64  // 0 for a standalone server
 }
 
+// Folders returns where the snapshots and the logs are.
+func (s Source) Folders() (snapshots, logs string) {
+	return folderIn(s.DataDir), folderIn(cmp.Or(s.LogDir, s.DataDir))
+}
+
 func list(src Source) (l *listing, err error) {
-	l = &listing{dataDir: folderIn(src.DataDir), logDir: folderIn(cmp.Or(src.LogDir, src.DataDir))}
+	l = new(listing)
+	l.dataDir, l.logDir = src.Folders()
 	if l.snapshots, err = numbered(l.dataDir, "snapshot."); err != nil {
 		return nil, err
 	}

@@ -82,3 +82,23 @@ func TestAServerRefusesDataThatZooKeeperHasLeftBehindSinceItServed(t *testing.T)
 	require.NoError(t, os.Rename(filepath.Join(dir, Folder), filepath.Join(t.TempDir(), Folder)))
 	require.NoError(t, serve())
 }
+
+func TestAnImportElsewhereIsRefusedIfZooKeeperWentOnBeforeItWasServed(t *testing.T) {
+	t.Parallel()
+	src, dir := Source{DataDir: files{"log.1": creates(1)}.write(t)}, t.TempDir()
+	note, err := datadir.NoteSource(src.Folders())
+	require.NoError(t, err)
+	r, err := Read(t.Context(), src)
+	require.NoError(t, err)
+	require.NoError(t, datadir.Seed(t.Context(), dir, r.State, wal.Rank{}))
+	require.NoError(t, note.Save(dir))
+	require.NoError(t, datadir.CheckImport(dir, ""))
+
+	require.NoError(t, os.Chtimes(filepath.Join(src.DataDir, Folder, "log.1"), time.Time{}, note.Modified.Add(time.Minute)))
+	_, err = server.Start(server.Config{DataDir: dir, Listen: "127.0.0.1:0"})
+	require.ErrorContains(t, err, "since the import")
+	require.ErrorContains(t, err, "delete "+filepath.Join(dir, "imported-from"))
+
+	require.NoError(t, os.RemoveAll(src.DataDir))
+	require.NoError(t, datadir.CheckImport(dir, ""), "as on a new machine")
+}
