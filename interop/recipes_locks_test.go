@@ -37,10 +37,7 @@ var (
 		{"write", "mutex", true, true},
 		{"read", "mutex", true, true},
 	}
-	// All but "plain" are given our names as extra_lock_patterns.
 	kazooMixes = []lockMix{
-		{"mutex", "plain", false, true},
-		{"write", "plain", false, true},
 		{"mutex", "mutex", true, true},
 		{"write", "mutex", true, true},
 		{"read", "mutex", true, true},
@@ -49,7 +46,7 @@ var (
 		{"read", "write", true, true},
 		{"mutex", "read", true, true},
 		{"write", "read", true, true},
-		{"read", "read", false, false},
+		{"read", "read", true, false},
 	}
 )
 

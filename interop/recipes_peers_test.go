@@ -87,6 +87,8 @@ func TestRecipesMixWithOtherClients(t *testing.T) {
 		t.Run("kazoo's locks", func(t *testing.T) {
 			kazoo := startRecipePeer(t, harness.Python(t, "kazoo"), "testdata/recipes/kazoo_peer.py", servers)
 			mixLocks(t, c, kazoo, "/kazoo", kazooMixes)
+			// kazoo's ReadLock waits for later writers too, its own included.
+			queueBehindAWaiter(t, c, kazoo, "/kazoo-waiters", slices.DeleteFunc(slices.Clone(kazooMixes), func(m lockMix) bool { return m.theirs == "read" }))
 		})
 		t.Run("go-zookeeper's lock", func(t *testing.T) { mixGoZooKeeperLock(t, c, servers) })
 	})

@@ -3,7 +3,6 @@ package lock
 import (
 	"context"
 	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,7 +28,7 @@ const (
 	ifFree
 )
 
-func (q *queue) acquire(ctx context.Context, m marker, p patience) (*Hold, error) {
+func (q *queue) acquire(ctx context.Context, mode Mode, p patience) (*Hold, error) {
 	if err := znode.CheckPath(q.path); err != nil {
 		return nil, fmt.Errorf("lock: %w", err)
 	}
@@ -38,7 +37,7 @@ func (q *queue) acquire(ctx context.Context, m marker, p patience) (*Hold, error
 		if err != nil {
 			return nil, fmt.Errorf("lock %s: %w", q.path, err)
 		}
-		t := newTicket(q, conn, m, r)
+		t := newTicket(q, conn, mode, r)
 		if err = t.enter(ctx); err == nil {
 			err = t.await(ctx, p)
 		}
@@ -70,7 +69,6 @@ type ticket struct {
 	*queue
 	conn    client.Conn
 	watcher *client.Watcher
-	marker  marker
 	rank    rank
 	prefix  string // unique, so that the node can be found if its reply is lost
 	unsure  bool   // a create has gone unanswered
@@ -83,16 +81,13 @@ type ticket struct {
 // that has the waiter's node grants the lock.
 const waiterWatchDelay = 250 * time.Millisecond
 
-// watchDelay is how long a holder leaves its own node unwatched. A brief turn is
-// spared a request and an event, and a forced release that comes this early is
-// heard of this late.
+// watchDelay is how long a holder leaves its own node unwatched, unless it asks how
+// its hold stands. A brief turn that never asks is spared a request and an event.
 func (t *ticket) watchDelay() time.Duration { return min(20*time.Millisecond, t.conn.Timeout()/20) }
 
-func newTicket(q *queue, conn client.Conn, m marker, r rank) *ticket {
-	var id [18]byte // as long as the UUID that Curator puts here
-	rand.Read(id[:])
-	prefix := r.prefix(hex.EncodeToString(id[:]), m)
-	return &ticket{queue: q, conn: conn, watcher: client.NewWatcher(), marker: m, rank: r, prefix: prefix}
+func newTicket(q *queue, conn client.Conn, mode Mode, r rank) *ticket {
+	id := rand.Text()[:16] // 80 bits; every waiter lists it, so it is kept short
+	return &ticket{queue: q, conn: conn, watcher: client.NewWatcher(), rank: r, prefix: r.prefix(id, mode)}
 }
 
 func (t *ticket) node() string { return znode.Join(t.path, t.name) }
@@ -149,7 +144,7 @@ func (t *ticket) await(ctx context.Context, p patience) error {
 		switch before, ahead := blocker(places, places[own]); {
 		case before != nil && p == ifFree:
 			return ErrBusy
-		case !t.rank.fits(places[own], t.marker, places):
+		case !t.rank.fits(places[own], places):
 			return errMisranked
 		case before == nil && time.Until(t.conn.SafeUntil()) > t.watchDelay():
 			return nil

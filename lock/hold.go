@@ -46,7 +46,17 @@ func (h *Hold) Path() string { return h.ticket.node() }
 //   - ErrRemoved, as soon as a forced release is heard of.
 //   - client.ErrUnreachable, when SafeUntil has passed.
 //   - client.ErrSessionLost or client.ErrClosed.
-func (h *Hold) Context() context.Context { return h.ctx }
+func (h *Hold) Context() context.Context {
+	h.guardNow()
+	return h.ctx
+}
+
+// guardNow is for a holder that listens, and so must hear of a forced release at once.
+func (h *Hold) guardNow() {
+	if h.guarding.Stop() {
+		go h.guard()
+	}
+}
 
 // SafeUntil is when the hold will end if the servers are not heard from again.
 // Its session cannot expire before then. While they answer it keeps moving,
@@ -60,6 +70,11 @@ func (h *Hold) SessionTimeout() time.Duration { return h.ticket.conn.Timeout() }
 // otherwise ErrLost with the reason. It reads the clock itself, so it is right
 // even just after a pause.
 func (h *Hold) Err() error {
+	h.guardNow()
+	return h.status()
+}
+
+func (h *Hold) status() error {
 	if !time.Now().Before(h.SafeUntil()) {
 		h.cancel(errOutOfTouch)
 	}
@@ -78,7 +93,7 @@ func (h *Hold) lost(reason error) error {
 // so it is safe even from a holder that was paused. Otherwise it changes
 // nothing, and the error is ErrLost or ErrReleased.
 func (h *Hold) Multi(ctx context.Context, ops ...client.Op) ([]client.Result, error) {
-	if err := h.Err(); err != nil {
+	if err := h.status(); err != nil {
 		return nil, err
 	}
 	results, err := h.ticket.conn.Multi(ctx, append([]client.Op{client.CheckOp(h.Path(), znode.AnyVersion)}, ops...)...)
@@ -88,11 +103,11 @@ func (h *Hold) Multi(ctx context.Context, ops ...client.Op) ([]client.Result, er
 	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= 0 {
 		if fault.Index--; fault.Index < 0 && errors.Is(err, znode.ErrNoNode) {
 			h.cancel(ErrRemoved)
-			return nil, h.Err()
+			return nil, h.status()
 		}
 	}
-	if errors.Is(err, client.ErrNotSent) && h.Err() != nil {
-		return nil, h.Err()
+	if errors.Is(err, client.ErrNotSent) && h.status() != nil {
+		return nil, h.status()
 	}
 	return nil, err
 }
@@ -107,7 +122,7 @@ func (h *Hold) Unlock(ctx context.Context) error {
 }
 
 func (h *Hold) release(ctx context.Context) error {
-	lost := h.Err()
+	lost := h.status()
 	h.cancel(ErrReleased)
 	if h.guarding.Stop() {
 		defer h.ticket.watcher.Close()
@@ -137,7 +152,7 @@ func (h *Hold) release(ctx context.Context) error {
 func (h *Hold) guard() {
 	t := h.ticket
 	defer t.watcher.Close()
-	for h.Err() == nil {
+	for h.status() == nil {
 		step := t.watchOwn
 		if t.watched {
 			step = t.next

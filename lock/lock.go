@@ -5,7 +5,7 @@
 // served in the order they arrived. Each waiter watches one node ahead of it,
 // so a release wakes only those who can go on. The locks are not reentrant, and
 // a read lock cannot be upgraded: a second Lock waits for the first like anyone
-// else's.
+// else's. They and the locks of Curator, kazoo and go-zookeeper exclude each other.
 //
 // A hold can be lost without Unlock. Do the work under [Hold.Context], which
 // ends before the lock can pass to another client. No timer stops a process
@@ -44,9 +44,8 @@ type Options struct {
 	OnWait func(ahead int)
 }
 
-// Mutex is an exclusive lock. It and Curator's InterProcessMutex exclude each
-// other, and to Curator's InterProcessReadWriteLock it is a writer. A Mutex holds
-// no state, so any number of goroutines may contend through one.
+// Mutex is an exclusive lock. It holds no state, so any number of goroutines may
+// contend through one.
 type Mutex struct{ queue }
 
 // NewMutex returns the lock at path. Missing nodes are made when needed, as
@@ -59,44 +58,32 @@ func NewMutex(c *client.Client, path string, options Options) *Mutex {
 // effect on the hold. A waiter whose session is lost joins the back of the queue
 // in the next one. However Lock fails, its node is removed.
 func (m *Mutex) Lock(ctx context.Context) (*Hold, error) {
-	return m.acquire(ctx, mutexMarker, untilFree)
+	return m.acquire(ctx, Exclusive, untilFree)
 }
 
 // TryLock is Lock, but returns ErrBusy instead of waiting for another contender.
 func (m *Mutex) TryLock(ctx context.Context) (*Hold, error) {
-	return m.acquire(ctx, mutexMarker, ifFree)
+	return m.acquire(ctx, Exclusive, ifFree)
 }
 
 // RWMutex is a lock for one writer or many readers. Readers wait behind an
 // earlier writer, even one that is itself waiting, so neither side starves.
-//
-// It and Curator's InterProcessReadWriteLock exclude each other. A Mutex or an
-// InterProcessMutex on the same path counts as a writer.
-type RWMutex struct{ queue }
+// A Mutex on the same path is a writer.
+type RWMutex struct{ Mutex }
 
 // NewRWMutex returns the lock at path. Missing nodes are made when needed, as
 // containers.
 func NewRWMutex(c *client.Client, path string, options Options) *RWMutex {
-	return &RWMutex{queue{c, path, options}}
-}
-
-// Lock takes the lock for writing, as Mutex.Lock does.
-func (m *RWMutex) Lock(ctx context.Context) (*Hold, error) {
-	return m.acquire(ctx, writeMarker, untilFree)
-}
-
-// TryLock is Lock, but returns ErrBusy instead of waiting for another contender.
-func (m *RWMutex) TryLock(ctx context.Context) (*Hold, error) {
-	return m.acquire(ctx, writeMarker, ifFree)
+	return &RWMutex{*NewMutex(c, path, options)}
 }
 
 // RLock takes the lock for reading, once every earlier writer has left. See
 // Mutex.Lock for the rest.
 func (m *RWMutex) RLock(ctx context.Context) (*Hold, error) {
-	return m.acquire(ctx, readMarker, untilFree)
+	return m.acquire(ctx, Shared, untilFree)
 }
 
 // TryRLock is RLock, but returns ErrBusy instead of waiting for a writer.
 func (m *RWMutex) TryRLock(ctx context.Context) (*Hold, error) {
-	return m.acquire(ctx, readMarker, ifFree)
+	return m.acquire(ctx, Shared, ifFree)
 }

@@ -30,19 +30,27 @@ func (m Mode) String() string {
 }
 
 // A marker comes just before the sequence number in a contender's name.
-type marker struct {
-	text string
-	mode Mode
-}
-
-// Ours are Curator's, which sorts its contenders by what follows them.
-var (
-	mutexMarker = marker{"lock-", Exclusive} // go-zookeeper's too
-	writeMarker = marker{"__WRIT__", Exclusive}
-	readMarker  = marker{"__READ__", Shared}
-
-	markers = []marker{mutexMarker, writeMarker, readMarker, {"__lock__", Exclusive}, {"__rlock__", Shared}} // the last two are kazoo's
+const (
+	kazooMarker     = "__lock__" // ours too: see rank
+	kazooReadMarker = "__rlock__"
+	mutexMarker     = "lock-"    // Curator's and go-zookeeper's
+	writeMarker     = "__WRIT__" // Curator's
+	readMarker      = "__READ__" // Curator's
 )
+
+// modeOf takes a contender's name up to its sequence number.
+func modeOf(prefix string) (mode Mode, ok bool) {
+	switch {
+	case strings.HasSuffix(prefix, kazooMarker):
+		if strings.Contains(prefix, readMarker) {
+			mode = Shared
+		}
+		return mode, true
+	case strings.HasSuffix(prefix, readMarker), strings.HasSuffix(prefix, kazooReadMarker):
+		return Shared, true
+	}
+	return Exclusive, strings.HasSuffix(prefix, mutexMarker) || strings.HasSuffix(prefix, writeMarker)
+}
 
 // place is a contender's position in the queue.
 type place struct {
@@ -66,19 +74,16 @@ func parsePlace(name string) (place, bool) {
 	for digits > 0 && name[digits-1] >= '0' && name[digits-1] <= '9' {
 		digits--
 	}
-	starts := []int{digits}
-	if strings.HasSuffix(name[:digits], "-") {
-		starts = append(starts, digits-1) // a counter that has wrapped
+	mode, ok := modeOf(name[:digits])
+	if !ok && strings.HasSuffix(name[:digits], "-") { // a counter that has wrapped
+		digits--
+		mode, ok = modeOf(name[:digits])
 	}
-	for _, start := range starts {
-		for _, m := range markers {
-			if len(name)-start >= sequenceWidth && strings.HasSuffix(name[:start], m.text) {
-				sequence, err := strconv.ParseInt(name[start:], 10, 32)
-				return place{name: name, mode: m.mode, sequence: int32(sequence)}, err == nil
-			}
-		}
+	if !ok || len(name)-digits < sequenceWidth {
+		return place{}, false
 	}
-	return place{}, false
+	sequence, err := strconv.ParseInt(name[digits:], 10, 32)
+	return place{name: name, mode: mode, sequence: int32(sequence)}, err == nil
 }
 
 // overflowed reports whether the parent's counter had run out. ZooKeeper then

@@ -17,12 +17,16 @@ import (
 )
 
 func TestNamesGiveTheirModeAndSequence(t *testing.T) {
+	modes := map[string]Mode{
+		"lock-": Exclusive, "__WRIT__": Exclusive, "__lock__": Exclusive, "__WRIT__0-__lock__": Exclusive,
+		"__READ__": Shared, "__rlock__": Shared, "__READ__0-__lock__": Shared,
+	}
 	rapid.Check(t, func(t *rapid.T) {
-		m, sequence := rapid.SampledFrom(markers).Draw(t, "marker"), rapid.Int32().Draw(t, "sequence")
-		name := fmt.Sprintf("%s%s%010d", rapid.String().Draw(t, "prefix"), m.text, sequence)
+		m, sequence := rapid.SampledFrom(slices.Sorted(maps.Keys(modes))).Draw(t, "marker"), rapid.Int32().Draw(t, "sequence")
+		name := fmt.Sprintf("%s%s%010d", rapid.String().Draw(t, "prefix"), m, sequence)
 		got, ok := parsePlace(name)
 		require.True(t, ok)
-		require.Equal(t, place{name: name, mode: m.mode, sequence: sequence}, got)
+		require.Equal(t, place{name: name, mode: modes[m], sequence: sequence}, got)
 	})
 	for _, name := range []string{"", "lock-", "lock-7", "0000000001", "item-0000000001", "lock-0000000001.bak", "lock-9999999999"} {
 		_, ok := parsePlace(name)

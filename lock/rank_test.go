@@ -10,47 +10,48 @@ import (
 )
 
 // curatorKey is the text by which a Curator lock of the given kind sorts a name.
-func curatorKey(kind marker, name string) string {
-	known := []marker{readMarker, writeMarker}
+func curatorKey(kind, name string) string {
+	known := []string{readMarker, writeMarker}
 	if kind == mutexMarker {
-		known = []marker{mutexMarker}
+		known = []string{mutexMarker}
 	}
-	for _, m := range known {
-		if i := strings.LastIndex(name, m.text); i >= 0 {
-			name = name[i+len(m.text):]
+	for _, marker := range known {
+		if i := strings.LastIndex(name, marker); i >= 0 {
+			name = name[i+len(marker):]
 		}
 	}
 	return name
 }
 
 func TestARankFitsOnlyIfCuratorSeesTheOrderOfArrival(t *testing.T) {
-	kinds := rapid.SampledFrom([]marker{mutexMarker, writeMarker, readMarker})
 	rapid.Check(t, func(t *rapid.T) {
-		ours, theirs := kinds.Draw(t, "ours"), kinds.Draw(t, "theirs")
+		ours := rapid.SampledFrom([]Mode{Exclusive, Shared}).Draw(t, "ours")
+		theirs := rapid.SampledFrom([]string{mutexMarker, writeMarker, readMarker}).Draw(t, "theirs")
 		r := rank(rapid.Int32Range(-1, 12).Draw(t, "rank"))
 		n := rapid.SliceOfNDistinct(rapid.Int32Range(0, 12), 2, 2, rapid.ID).Draw(t, "sequences")
-		own, ok := parsePlace(fmt.Sprintf("%s%010d", r.prefix(strings.Repeat("a", 36), ours), n[0]))
+		own, ok := parsePlace(fmt.Sprintf("%s%010d", r.prefix("ID", ours), n[0]))
 		require.True(t, ok)
-		require.Equal(t, ours.mode, own.mode)
-		require.Equal(t, ours.mode == Exclusive, strings.Contains(own.name, writeMarker.text), "what Curator's readers wait for")
-		other, _ := parsePlace(fmt.Sprintf("_c_5f0c1b9e-7d3a-4c55-9a10-3b2e8d6f4a71-%s%010d", theirs.text, n[1]))
+		require.Equal(t, ours, own.mode)
+		require.Equal(t, ours == Exclusive, strings.Contains(own.name, writeMarker), "what Curator's readers wait for")
+		require.Regexp(t, `__lock__\d{10}$`, own.name, "what kazoo waits for")
+		require.NotContains(t, own.name, mutexMarker, "go-zookeeper would look for the number there")
+		other, _ := parsePlace(fmt.Sprintf("_c_5f0c1b9e-7d3a-4c55-9a10-3b2e8d6f4a71-%s%010d", theirs, n[1]))
 
 		seenFirst := curatorKey(theirs, own.name) < curatorKey(theirs, other.name)
 		if r < rank(n[0]) {
-			require.Equal(t, seenFirst == (n[0] < n[1]), r.fits(own, ours, []place{own, other}))
+			require.Equal(t, seenFirst == (n[0] < n[1]), r.fits(own, []place{own, other}))
 		} else {
-			require.False(t, r.fits(own, ours, []place{own}), "a rank from before the path was made again")
+			require.False(t, r.fits(own, []place{own}), "a rank from before the path was made again")
 		}
 	})
 }
 
-func TestOurOwnAndGoZooKeepersContendersNeverCostAPlace(t *testing.T) {
-	kinds := []marker{mutexMarker, writeMarker, readMarker}
-	earlier := []place{{name: "_c_" + strings.Repeat("b", 32) + "-lock-0000000000"}, {name: "b__lock__0000000000"}}
-	for _, m := range kinds {
-		earlier = append(earlier, place{name: frontRank.prefix(strings.Repeat("b", 36), m) + "0000000000"})
+func TestOnlyCuratorsContendersCostAPlace(t *testing.T) {
+	var earlier []place
+	for _, prefix := range []string{
+		"_c_" + strings.Repeat("b", 32) + "-lock-", "b__lock__", "b__rlock__", frontRank.prefix("ID", Exclusive), frontRank.prefix("ID", Shared),
+	} {
+		earlier = append(earlier, place{name: prefix + "0000000000"})
 	}
-	for _, m := range kinds {
-		require.True(t, frontRank.fits(place{sequence: 1}, m, earlier), m.text)
-	}
+	require.True(t, frontRank.fits(place{sequence: 1}, earlier))
 }

@@ -82,7 +82,7 @@ func tokensRiseWhenThePathIsMadeAgain(e *env) {
 	e.unlock(first)
 	e.awaitGone(c, "/locks")
 	second := e.hold(c)
-	require.True(e, strings.HasSuffix(second.Path(), "lock-0000000000"), second.Path())
+	require.True(e, strings.HasSuffix(second.Path(), "_0000000000"), second.Path())
 	require.Greater(e, second.Token(), first.Token())
 	_, stat := e.get(c, second.Path())
 	require.Equal(e, stat.Czxid, second.Token())

@@ -7,12 +7,7 @@ from kazoo.client import KazooClient
 client = KazooClient(sys.argv[1], timeout=30)
 client.start(timeout=60)
 
-LOCKS = {
-    "plain": client.Lock,
-    "write": lambda path: client.WriteLock(path, extra_lock_patterns=["-lock-", "__WRIT__", "__READ__"]),
-    "read": lambda path: client.ReadLock(path, extra_lock_patterns=["-lock-", "__WRIT__"]),
-    "mutex": lambda path: client.Lock(path, extra_lock_patterns=["-lock-", "__WRIT__", "__READ__"]),
-}
+LOCKS = {"mutex": client.Lock, "write": client.WriteLock, "read": client.ReadLock}
 
 for line in sys.stdin:
     command, *args = line.split()
