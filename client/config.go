@@ -133,6 +133,9 @@ func ParseServers(servers string) (addresses []string, chroot string, err error)
 		if entry = strings.TrimSpace(entry); entry == "" {
 			continue
 		}
+		if _, err := strconv.ParseUint(entry, 10, 16); err == nil {
+			return nil, "", fmt.Errorf("%w: server %q is only a port: write 127.0.0.1:%s", ErrInvalidConfig, entry, entry)
+		}
 		address, ok := parseAddress(entry)
 		if !ok {
 			return nil, "", fmt.Errorf("%w: server %q is not HOST:PORT with a port from 1 to 65535", ErrInvalidConfig, entry)

@@ -37,6 +37,7 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 	for cause, config := range map[string]Config{
 		"names no server":     {Servers: " , /app"},
 		"no scheme":           {Servers: "zk://a:1"},
+		"only a port":         {Servers: "2181"},
 		`"a:0"`:               {Servers: "a:0"},
 		`"a:http"`:            {Servers: "a:http"},
 		`":1"`:                {Servers: ":1"},
@@ -93,6 +94,32 @@ func TestUnreachableServersAreNamedWithTheirCause(t *testing.T) {
 	require.ErrorIs(t, err, ErrUnreachable)
 	require.EqualError(t, err, "no server is reachable "+
 		"(a:1: connection refused; b:2: the peer does not speak the ZooKeeper protocol; c:3: the server hung up)")
+}
+
+// lateContext has passed its deadline, and ends only when told.
+type lateContext struct {
+	context.Context
+	deadline time.Time
+}
+
+func (c *lateContext) Deadline() (time.Time, bool) { return c.deadline, true }
+
+func TestADialCutShortByTheDeadlineHidesNoEarlierCause(t *testing.T) {
+	inner, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	ctx, dials := &lateContext{inner, time.Now().Add(time.Hour)}, 0
+	_, err := Connect(ctx, Config{Dial: func(context.Context, string) (net.Conn, error) {
+		switch dials++; dials {
+		case 1:
+			return nil, errors.New("the real cause")
+		case 2:
+			ctx.deadline = time.Now()
+		default:
+			cancel()
+		}
+		return nil, errors.New("i/o timeout")
+	}})
+	require.ErrorContains(t, err, "the real cause")
 }
 
 // go-zookeeper sleeps a second after each pass over the servers.

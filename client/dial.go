@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/roost/roost/internal/socket"
 	"github.com/roost/roost/znode"
 )
 
@@ -59,7 +60,8 @@ func (d *dialer) connect(ctx context.Context, s *session, pass int) (*link, erro
 			}
 			address := d.next()
 			l, err := d.attempt(ctx, s, address, limit)
-			d.note(address, err, ctx.Err() != nil)
+			deadline, limited := ctx.Deadline() // a dial can fail by it just before ctx ends
+			d.note(address, err, ctx.Err() != nil || limited && !time.Now().Before(deadline))
 			if err == nil || errors.Is(err, errExpired) || Refused(err) {
 				return l, err
 			}
@@ -113,17 +115,17 @@ func (d *dialer) unreachable(reason error) error {
 func (d *dialer) attempt(ctx context.Context, s *session, address string, limit time.Duration) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	socket, err := d.config.Dial(ctx, address)
+	conn, err := d.config.Dial(ctx, address)
 	if err != nil {
 		if dialErr, ok := errors.AsType[*net.OpError](err); ok {
 			return nil, dialErr.Err // without the address, which the caller adds
 		}
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	greeting, err := handshake(socket, s)
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	greeting, err := handshake(conn, s)
 	if err == nil {
-		err = authenticate(socket, d.config.Credentials)
+		err = authenticate(conn, d.config.Credentials)
 	}
 	switch {
 	case !stop():
@@ -132,22 +134,22 @@ func (d *dialer) attempt(ctx context.Context, s *session, address string, limit 
 		err = errors.New("the server hung up")
 	}
 	if err != nil {
-		socket.Close()
+		conn.Close()
 		return nil, err
 	}
-	return newLink(s, socket, address, greeting, d.config)
+	return newLink(s, conn, address, greeting, d.config)
 }
 
 // handshake opens or resumes s, and returns the frame that the server answered.
 //
 //	request: int version, long lastZxidSeen, int timeoutMs, long id, buffer password
 //	reply:   int version, int timeoutMs, long id, buffer password
-func handshake(socket net.Conn, s *session) ([]byte, error) {
+func handshake(conn net.Conn, s *session) ([]byte, error) {
 	request := binary.BigEndian.AppendUint64(make([]byte, 4), uint64(s.lastZxid.Load()))
 	request = binary.BigEndian.AppendUint32(request, uint32(s.Timeout().Milliseconds()))
 	request = binary.BigEndian.AppendUint64(request, uint64(s.id))
 	sent := time.Now()
-	reply, err := exchange(socket, appendBuffer(nil, appendBuffer(request, s.password)), 20)
+	reply, err := exchange(conn, appendBuffer(nil, appendBuffer(request, s.password)), 20)
 	if err != nil {
 		return nil, err
 	}
@@ -167,10 +169,10 @@ func handshake(socket net.Conn, s *session) ([]byte, error) {
 	return appendBuffer(nil, reply), nil
 }
 
-func authenticate(socket net.Conn, credentials []Credential) error {
+func authenticate(conn net.Conn, credentials []Credential) error {
 	for _, c := range credentials {
 		body := appendBuffer(appendBuffer(make([]byte, 4), []byte(c.Scheme)), c.Secret)
-		reply, err := exchange(socket, requestFrame(xidAuth, opAuth, body), replyHeaderSize)
+		reply, err := exchange(conn, requestFrame(xidAuth, opAuth, body), replyHeaderSize)
 		if err != nil {
 			return err
 		}
@@ -184,25 +186,25 @@ func authenticate(socket net.Conn, credentials []Credential) error {
 var errNotZooKeeper = errors.New("the peer does not speak the ZooKeeper protocol")
 
 // exchange sends a frame, and returns the body of the short one that answers it.
-func exchange(socket net.Conn, frame []byte, minSize uint32) ([]byte, error) {
-	if _, err := socket.Write(frame); err != nil {
+func exchange(conn net.Conn, frame []byte, minSize uint32) ([]byte, error) {
+	if _, err := conn.Write(frame); err != nil {
 		return nil, err
 	}
 	var size uint32
-	if err := binary.Read(socket, binary.BigEndian, &size); err != nil {
+	if err := binary.Read(conn, binary.BigEndian, &size); err != nil {
 		return nil, err
 	}
 	if size < minSize || size > maxGreetingSize {
 		return nil, errNotZooKeeper
 	}
 	body := make([]byte, size)
-	_, err := io.ReadFull(socket, body)
+	_, err := io.ReadFull(conn, body)
 	return body, err
 }
 
 // dialTCP tries a name's addresses in random order: a name often stands for a
 // whole ensemble, whose first member may take connections without serving them.
-func dialTCP(ctx context.Context, address string) (socket net.Conn, err error) {
+func dialTCP(ctx context.Context, address string) (conn net.Conn, err error) {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
@@ -210,11 +212,11 @@ func dialTCP(ctx context.Context, address string) (socket net.Conn, err error) {
 	ips, err := net.DefaultResolver.LookupHost(ctx, host)
 	shuffle(ips)
 	for _, ip := range ips {
-		if socket, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ip, port)); err == nil {
+		if conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ip, port)); err == nil {
 			break
 		}
 	}
-	return socket, err
+	return socket.LeanConn(conn), err
 }
 
 func shuffle(s []string) { rand.Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] }) }

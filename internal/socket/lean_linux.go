@@ -36,12 +36,18 @@ type leanListener struct{ net.Listener }
 
 func (l leanListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
-	tcp, ok := conn.(*net.TCPConn)
-	if !ok {
-		return conn, err
+	return LeanConn(conn), err
+}
+
+// LeanConn returns a TCP connection as one that uses Receive and Send, and any other
+// as it is.
+func LeanConn(conn net.Conn) net.Conn {
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		if raw, err := tcp.SyscallConn(); err == nil {
+			return &leanConn{tcp, raw}
+		}
 	}
-	raw, err := tcp.SyscallConn()
-	return &leanConn{tcp, raw}, err
+	return conn
 }
 
 type leanConn struct {
