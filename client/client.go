@@ -169,6 +169,9 @@ func (c *Client) run() {
 		}
 		c.config.Logger.Warn("connection lost", "server", l.address, "error", l.reason)
 		c.enter(Suspended, nil)
+		// Replies that were already buffered still reach their callers. The next
+		// server must not be behind those, so the handshake needs their zxids.
+		<-l.readingDone
 		if time.Since(since) >= steadyLink {
 			shortLived = 0
 		}

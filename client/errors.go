@@ -95,11 +95,14 @@ var libraryErrors = map[error]znode.Error{
 	zk.ErrReconfigDisabled:        znode.ErrReconfigDisabled,
 }
 
-// translate turns an error of go-zookeeper into a refusal, ErrTooLarge or
-// errLinkDown.
+// translate turns an error of go-zookeeper into a refusal, ErrNotSent,
+// ErrTooLarge or errLinkDown.
 func (l *link) translate(err error) error {
 	if err == nil {
 		return nil
+	}
+	if errors.Is(err, zk.ErrInvalidPath) { // it refuses a sequential name that starts as "." or ".."
+		return notSent(znode.ErrInvalidPath)
 	}
 	code, ok := libraryErrors[err]
 	if !ok {

@@ -64,6 +64,7 @@ type link struct {
 	// The steps of stopping the library: see retire.
 	stopReading func()
 	readingDone chan struct{}
+	release     func()
 	released    chan struct{}
 }
 
@@ -75,6 +76,7 @@ func newLink(s *session, socket net.Conn, address string, greeting []byte, confi
 		readingDone: make(chan struct{}), released: make(chan struct{}),
 	}
 	l.stopReading = sync.OnceFunc(func() { close(l.readingDone) })
+	l.release = sync.OnceFunc(func() { close(l.released) })
 	dialed := false
 	dial := func(string, string, time.Duration) (net.Conn, error) {
 		if dialed {
@@ -132,6 +134,7 @@ func (l *link) run() {
 		case <-l.down:
 			<-l.readingDone
 			l.library.Close()
+			l.release() // Close drops its request if the sender stalls for two seconds
 			return
 		}
 	}
@@ -173,7 +176,7 @@ func (l *link) Write(frame []byte) (int, error) {
 		// The library starts serving before it looks for watches to restore, so
 		// it can find one that was just set on this link.
 	case op == opClose:
-		close(l.released)
+		l.release()
 	default:
 		l.creates.note(frame)
 		if l.enqueue(frame) >= flushSize || l.calls.Load() <= 1 {

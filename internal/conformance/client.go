@@ -119,6 +119,9 @@ func badCallsAreNotSent(e *env) {
 		_, _, err = f.Get(e.ctx, path)
 		require.ErrorIs(e, err, znode.ErrInvalidPath)
 	}
+	_, err := f.Create(e.ctx, "/.", nil, client.CreateOptions{Mode: znode.PersistentSequential})
+	require.ErrorIs(e, err, znode.ErrInvalidPath)
+	require.ErrorIs(e, err, client.ErrNotSent)
 	require.Zero(e, f.proxy.Count(testproxy.OpCreate)+f.proxy.Count(testproxy.OpMulti)+f.proxy.Count(testproxy.OpGetData))
 }
 
