@@ -6,8 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -178,7 +178,7 @@ func (in *Instance) Encode() ([]byte, error) {
 	if err := in.check(); err != nil {
 		return nil, err
 	}
-	old, top := in.base()
+	old, top, metadata, payload := in.base()
 	top.set("name", in.Service)
 	top.set("id", in.ID)
 	if strings.Trim(old.Address, "[]") != in.Address {
@@ -203,10 +203,13 @@ func (in *Instance) Encode() ([]byte, error) {
 	top.setIf(in.Status() != Up, "enabled", false)
 
 	own := object{}
-	maps.Copy(own, in.Extensions)
-	for _, key := range ownKeys {
-		if _, ok := own[key]; ok {
+	for key, value := range in.Extensions {
+		if slices.Contains(ownKeys, key) {
 			return nil, fmt.Errorf("%w: the extension name %q is reserved", ErrInvalid, key)
+		}
+		var err error
+		if own[key], err = json.Marshal(value); err != nil {
+			return nil, fmt.Errorf("%w: an extension is not JSON: %w", ErrInvalid, err)
 		}
 	}
 	if own.set(ownVersion, recordVersion); old.Roost[ownVersion] != nil {
@@ -215,37 +218,35 @@ func (in *Instance) Encode() ([]byte, error) {
 	own.setIf(cmp.Or(in.Health, Up) != Up, ownHealth, in.Health)
 	own.setIf(in.source.heals, ownHeals, true)
 	own.setIf(in.source.dismissed, ownDismissed, true)
-	if metadata, payload := old.metadata(); payload != nil {
-		payload.set("metadata", in.fullMetadata(metadata))
-		top.set("payload", payload)
+	if payload != nil {
+		payload["metadata"] = in.fullMetadata(metadata).encode()
+		top["payload"] = payload.encode()
 	} else {
-		own.set(ownMetadata, in.fullMetadata(metadata))
+		own[ownMetadata] = in.fullMetadata(metadata).encode()
 	}
-	var err error
-	if top["roost"], err = json.Marshal(own); err != nil {
-		return nil, fmt.Errorf("%w: an extension is not JSON: %w", ErrInvalid, err)
-	}
-	data, err := json.Marshal(top)
+	top["roost"] = own.encode()
+	data := top.encode()
 	if len(data) > maxRecordSize {
 		return nil, fmt.Errorf("%w: its record has %d bytes, and the limit is %d", ErrInvalid, len(data), maxRecordSize)
 	}
-	return data, err
+	return data, nil
 }
 
-// base returns the record to write over: the one that was read, or a blank one.
-func (in *Instance) base() (*record, object) {
-	if top := (object{}); in.source.data != nil && json.Unmarshal(in.source.data, &top) == nil {
-		old, _ := parseRecord(in.source.data) // Decode has accepted it
-		return old, top
+// base returns the record to write over, the one that was read or a blank one, with
+// what its metadata method returns.
+func (in *Instance) base() (old *record, top, metadata, payload object) {
+	if in.source.data != nil && json.Unmarshal(in.source.data, &top) == nil {
+		old, _ = parseRecord(in.source.data) // Decode has accepted it
+		metadata, payload = old.metadata()
+		return old, top, metadata, payload
 	}
-	top := object{"uriSpec": json.RawMessage(uriSpec)}
-	if top.set("payload", nil); !in.source.noPayload {
-		// Marshalling sorts the keys, so Jackson meets "@class" first.
-		top.set("payload", map[string]any{
-			"@class": cmp.Or(in.source.payloadClass, SpringPayloadClass), "id": in.Service, "name": in.Service, "metadata": object{},
-		})
+	if !in.source.noPayload {
+		payload = object{}
+		payload.set("@class", cmp.Or(in.source.payloadClass, SpringPayloadClass))
+		payload.set("id", in.Service)
+		payload["name"] = payload["id"]
 	}
-	return &record{Payload: top["payload"]}, top
+	return new(record), object{"uriSpec": []byte(uriSpec), "payload": []byte("null")}, nil, payload
 }
 
 // fullMetadata keeps the JSON type of the values in old that have not changed.
@@ -264,7 +265,26 @@ func (in *Instance) fullMetadata(old object) object {
 	return metadata
 }
 
-// set takes only values that always marshal: scalars, and JSON that was parsed.
+// encode sorts the keys, so that Jackson meets "@class" first. Unlike json.Marshal it
+// does not parse the values again at each level, which was most of a registration's cost.
+func (o object) encode() []byte {
+	keys, size := make([]string, 0, len(o)), len("{}")
+	for key, value := range o {
+		keys, size = append(keys, key), size+len(`"":,`)+len(key)+len(value)
+	}
+	slices.Sort(keys)
+	data := append(make([]byte, 0, size), '{')
+	for i, key := range keys {
+		if i > 0 {
+			data = append(data, ',')
+		}
+		quoted, _ := json.Marshal(key)
+		data = append(append(append(data, quoted...), ':'), o[key]...)
+	}
+	return append(data, '}')
+}
+
+// set takes only scalars, which always marshal.
 func (o object) set(key string, value any) { o[key], _ = json.Marshal(value) }
 
 func (o object) setIf(present bool, key string, value any) {

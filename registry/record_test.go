@@ -144,3 +144,15 @@ func FuzzDecode(f *testing.F) {
 			[]any{again.HostPort(), again.TLS, again.Zone, again.Weight, again.Metadata, again.Drained})
 	})
 }
+
+func FuzzParseOrders(f *testing.F) {
+	f.Add([]byte(`{"roost":1,"orders":[{"czxid":7,"version":1,"drained":true}]}`))
+	f.Add([]byte(`{"roost":2,"orders":[{"czxid":7}]}`))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if o, ok := parseOrders(data); ok {
+			require.Equal(t, 1, o.Format)
+		} else {
+			require.Empty(t, o.Latest)
+		}
+	})
+}

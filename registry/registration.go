@@ -56,7 +56,7 @@ type Registration struct {
 
 	// These belong to run.
 	conn    client.Conn // the last session that may have made the node
-	begun   bool        // the first create has been tried
+	seen    znode.Stat  // of our node, when we last made or read it
 	unsure  bool        // a create has gone unanswered, and may land yet
 	watcher *client.Watcher
 	told    Status // the last that OnState was given
@@ -82,17 +82,18 @@ func (r *Registry) Register(ctx context.Context, instance Instance) (*Registrati
 	if instance.Permanent {
 		return nil, fmt.Errorf("%w: use RegisterPermanent for a permanent instance", ErrInvalid)
 	}
-	in, err := r.Prepare(&instance)
+	in := r.withDefaults(&instance)
+	in.source.heals = true
+	record, err := in.Encode()
 	if err != nil {
 		return nil, err
 	}
-	in.source.heals = true
 	g := &Registration{
 		registry: r, path: r.instancePath(in.Service, in.ID), done: make(chan struct{}), watcher: client.NewWatcher(),
 		instance: in, wanted: 1, progress: make(chan struct{}), wake: func() {},
 	}
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
-	go g.run()
+	go g.run(record)
 	if err := g.await(ctx, 1); err != nil {
 		g.cancel(err)
 		return nil, err
@@ -185,13 +186,14 @@ func (g *Registration) await(ctx context.Context, change int) error {
 	}
 }
 
-func (g *Registration) run() {
+func (g *Registration) run(record []byte) {
 	for g.ctx.Err() == nil {
 		woken, wake := context.WithCancel(g.ctx)
 		g.mu.Lock()
 		g.wake = wake
 		g.mu.Unlock()
-		g.step(woken)
+		g.step(woken, record)
+		record = nil
 		wake()
 	}
 	g.watcher.Close()
@@ -200,20 +202,22 @@ func (g *Registration) run() {
 	close(g.done)
 }
 
-// step brings the node in line, and waits until it may need that again.
-func (g *Registration) step(woken context.Context) {
+// step brings the node in line, and waits until it may need that again. The
+// first step is given the record to register.
+func (g *Registration) step(woken context.Context, record []byte) {
 	conn, err := g.registry.client.Conn(g.ctx)
 	if err != nil {
 		g.cancel(err)
 		return
 	}
-	if !g.begun {
+	if record != nil {
 		// The id is nearly always free. If not, or on any failure, reconcile looks into it.
-		if g.begun = true; g.create(conn) == nil {
+		if g.create(conn, record, 1) == nil {
 			g.report(Registered, nil)
 			select {
 			case <-time.After(watchDelay):
 			case <-woken.Done():
+				return
 			}
 		}
 	}
@@ -239,7 +243,7 @@ func (g *Registration) step(woken context.Context) {
 func (g *Registration) reconcile(conn client.Conn) (State, error) {
 	data, stat, err := conn.GetW(g.ctx, g.path, g.watcher)
 	if errors.Is(err, znode.ErrNoNode) {
-		if err = g.create(conn); err == nil {
+		if err = g.createAgain(conn); err == nil {
 			data, stat, err = conn.GetW(g.ctx, g.path, g.watcher)
 		}
 	}
@@ -247,6 +251,9 @@ func (g *Registration) reconcile(conn client.Conn) (State, error) {
 		return Pending, err
 	}
 	ours := g.conn != nil && stat.EphemeralOwner == g.conn.ID()
+	if ours {
+		g.seen = stat
+	}
 	current := ours && g.adopt(data)
 	in, change := g.current()
 	switch {
@@ -263,11 +270,33 @@ func (g *Registration) reconcile(conn client.Conn) (State, error) {
 	return Registered, err
 }
 
-func (g *Registration) create(conn client.Conn) error {
+// createAgain first takes over an order that the last node took with it.
+func (g *Registration) createAgain(conn client.Conn) error {
+	missed, err := missedOrder(g.ctx, conn, g.path, g.seen)
+	switch {
+	case err != nil:
+		return err
+	case missed != nil && missed.Dismissed:
+		g.cancel(ErrDeregistered)
+		return ErrDeregistered
+	case missed != nil:
+		g.mu.Lock()
+		g.instance = g.instance.Clone()
+		g.instance.Drained = missed.Drained
+		g.mu.Unlock()
+	}
 	in, change := g.current()
-	err := create(g.ctx, conn, g.path, in, znode.Ephemeral)
+	record, err := in.Encode()
+	if err != nil {
+		return err
+	}
+	return g.create(conn, record, change)
+}
+
+func (g *Registration) create(conn client.Conn, record []byte, change int) error {
+	stat, err := create(g.ctx, conn, g.path, record, znode.Ephemeral)
 	if err == nil {
-		g.conn, g.unsure = conn, false
+		g.conn, g.unsure, g.seen = conn, false, stat
 		g.markStored(change)
 	} else if errors.Is(err, client.ErrUnknownOutcome) {
 		g.conn, g.unsure = conn, true
@@ -319,17 +348,25 @@ func (g *Registration) report(state State, trouble error) {
 	progress := g.progress
 	g.progress = make(chan struct{})
 	g.mu.Unlock()
-	if changed && g.registry.options.OnState != nil {
-		g.registry.options.OnState(in.Clone(), state)
+	if changed && g.registry.onState != nil {
+		g.registry.onState(in.Clone(), state)
 	}
 	close(progress)
 }
 
 // remove deletes the node if it is ours, trying until that is settled or the
-// session ends.
+// session ends. roost checks the owner as it deletes; on ZooKeeper we have to look first.
 func (g *Registration) remove() error {
+	ctx := context.Background() // the calls return when the session ends
+	refused := false
+	if g.State() == Registered && !g.unsure && !g.registry.lacksOwnVersion.Load() {
+		err := g.conn.Delete(ctx, g.path, znode.OwnVersion)
+		if err == nil || errors.Is(err, znode.ErrNoNode) {
+			return nil
+		}
+		refused = errors.Is(err, znode.ErrBadVersion)
+	}
 	for g.conn != nil && g.conn.Context().Err() == nil {
-		ctx := context.Background() // the calls return when the session ends
 		if g.unsure {
 			// The server that we have moved to may not have applied the create yet.
 			g.unsure = errors.Is(g.conn.Sync(ctx), client.ErrUnknownOutcome)
@@ -337,6 +374,9 @@ func (g *Registration) remove() error {
 		}
 		exists, stat, err := g.conn.Exists(ctx, g.path)
 		if err == nil && exists && stat.EphemeralOwner == g.conn.ID() {
+			if refused {
+				g.registry.lacksOwnVersion.Store(true)
+			}
 			err = g.conn.Delete(ctx, g.path, stat.Version)
 		}
 		if !raced(err) && g.conn.Context().Err() == nil {

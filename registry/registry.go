@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/roost/roost/client"
@@ -63,31 +64,34 @@ type Options struct {
 	OnState func(*Instance, State)
 }
 
-// Registry is the services under one root. It holds no state of its own.
+// Registry is the services under one root.
 type Registry struct {
 	Records
-	client *client.Client
+	client  *client.Client
+	onState func(*Instance, State)
+
+	lacksOwnVersion atomic.Bool // the servers have refused znode.OwnVersion, as ZooKeeper does
 }
 
 // New returns the registry that c's servers hold.
 func New(c *client.Client, options Options) *Registry {
-	return &Registry{*NewRecords(c, options), c}
+	return &Registry{Records: *NewRecords(c, options), client: c, onState: options.OnState}
 }
 
 // Records is the part of a Registry that needs no lasting session: it lists,
 // changes and removes instances through any client.Tree.
 type Records struct {
-	tree    client.Tree
-	options Options
+	tree  client.Tree
+	root  string
+	blank source // of a new instance
 }
 
 // NewRecords returns the records in tree.
 func NewRecords(tree client.Tree, options Options) *Records {
-	options.Root = cmp.Or(options.Root, DefaultRoot)
-	return &Records{tree, options}
+	return &Records{tree, cmp.Or(options.Root, DefaultRoot), source{payloadClass: options.PayloadClass, noPayload: options.NoPayload}}
 }
 
-func (r *Records) servicePath(service string) string { return znode.Join(r.options.Root, service) }
+func (r *Records) servicePath(service string) string { return znode.Join(r.root, service) }
 
 func (r *Records) instancePath(service, id string) string {
 	return znode.Join(r.servicePath(service), NodeName(id))
@@ -95,7 +99,7 @@ func (r *Records) instancePath(service, id string) string {
 
 // Services returns the services' names, sorted. One may have no instance left.
 func (r *Records) Services(ctx context.Context) ([]string, error) {
-	names, _, err := r.tree.Children(ctx, r.options.Root)
+	names, _, err := r.tree.Children(ctx, r.root)
 	if errors.Is(err, znode.ErrNoNode) {
 		return nil, nil
 	}
@@ -105,15 +109,21 @@ func (r *Records) Services(ctx context.Context) ([]string, error) {
 
 // Prepare returns a checked copy of a new instance, with its defaults filled in.
 func (r *Records) Prepare(instance *Instance) (*Instance, error) {
+	in := r.withDefaults(instance)
+	_, err := in.Encode()
+	return in, err
+}
+
+func (r *Records) withDefaults(instance *Instance) *Instance {
 	in := instance.Clone()
 	in.ID = cmp.Or(in.ID, strings.ToLower(rand.Text()))
 	in.Weight, in.Health = cmp.Or(in.Weight, 1), cmp.Or(in.Health, Up)
 	if in.Registered.IsZero() {
 		in.Registered = time.Now().Truncate(time.Millisecond)
 	}
-	in.source = source{data: in.source.data, payloadClass: r.options.PayloadClass, noPayload: r.options.NoPayload}
-	_, err := in.Encode()
-	return in, err
+	in.source = r.blank
+	in.source.data = instance.source.data
+	return in
 }
 
 // RegisterPermanent stores an instance that stays until it is deregistered, and
@@ -121,7 +131,8 @@ func (r *Records) Prepare(instance *Instance) (*Instance, error) {
 // the same id, which stays drained if it was.
 func (r *Records) RegisterPermanent(ctx context.Context, instance Instance) (*Instance, error) {
 	instance.Permanent = true
-	in, err := r.Prepare(&instance)
+	in := r.withDefaults(&instance)
+	record, err := in.Encode()
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +141,7 @@ func (r *Records) RegisterPermanent(ctx context.Context, instance Instance) (*In
 		data, stat, err := r.tree.Get(ctx, path)
 		switch {
 		case errors.Is(err, znode.ErrNoNode):
-			err = create(ctx, r.tree, path, in, znode.Persistent)
+			_, err = create(ctx, r.tree, path, record, znode.Persistent)
 		case err == nil && stat.EphemeralOwner != 0:
 			err = conflict(in, stat)
 		case err == nil:
@@ -159,7 +170,13 @@ func (r *Records) Update(ctx context.Context, service, id string, edit func(*Ins
 		if err != nil {
 			return err
 		}
-		if err := store(ctx, r.tree, old.source.node, edited(old, edit), stat.Version); !raced(err) {
+		in := edited(old, edit)
+		if in.source.heals && in.Drained != old.Drained {
+			err = storeOrder(ctx, r.tree, in, stat)
+		} else {
+			err = store(ctx, r.tree, in.source.node, in, stat.Version)
+		}
+		if !raced(err) {
 			return err
 		}
 	}
@@ -180,38 +197,29 @@ func (r *Records) Undrain(ctx context.Context, service, id string) error {
 const dismissalWait = 2 * time.Second
 
 // Deregister removes any client's instance, or a bad record of that name. A
-// Registration that keeps the instance ends with ErrDeregistered. One that is
-// cut off from the servers cannot be told, and registers again on its return.
+// Registration that keeps the instance ends with ErrDeregistered.
 func (r *Records) Deregister(ctx context.Context, service, id string) error {
-	return r.remove(ctx, r.instancePath(service, id), func() (*Instance, znode.Stat, error) { return r.find(ctx, service, id) })
+	in, _, err := r.find(ctx, service, id)
+	switch {
+	case err == nil:
+		return r.DeregisterNode(ctx, in.source.node)
+	case errors.Is(err, ErrBadRecord):
+		return r.DeregisterNode(ctx, r.instancePath(service, id))
+	}
+	return err
 }
 
 // DeregisterNode is Deregister for the record at path, whatever others have its id.
 func (r *Records) DeregisterNode(ctx context.Context, path string) error {
-	return r.remove(ctx, path, func() (*Instance, znode.Stat, error) {
-		data, stat, err := r.tree.Get(ctx, path)
-		if errors.Is(err, znode.ErrNoNode) {
-			err = fmt.Errorf("%s: %w", path, ErrNotFound)
-		}
-		if err != nil {
-			return nil, stat, err
-		}
-		in, err := DecodeNode(path, data)
-		return in, stat, err
-	})
-}
-
-// remove deletes what find reads, which is at path if it is a bad record.
-func (r *Records) remove(ctx context.Context, path string, find func() (*Instance, znode.Stat, error)) error {
 	for tried := false; ; tried = true {
-		in, stat, err := find()
+		in, stat, err := r.read(ctx, path)
 		switch {
 		case tried && errors.Is(err, ErrNotFound):
 			return nil
 		case errors.Is(err, ErrBadRecord):
 			err = r.tree.Delete(ctx, path, stat.Version)
 		case err == nil && in.source.heals && !in.source.dismissed && stat.EphemeralOwner != 0:
-			if err = r.dismiss(ctx, in, stat.Version); err == nil {
+			if err = r.dismiss(ctx, in, stat); err == nil {
 				continue
 			}
 		case err == nil:
@@ -225,9 +233,9 @@ func (r *Records) remove(ctx context.Context, path string, find func() (*Instanc
 
 // dismiss asks a Registration to end, as it would take a plain delete for an
 // accident and heal it.
-func (r *Records) dismiss(ctx context.Context, in *Instance, version int32) error {
+func (r *Records) dismiss(ctx context.Context, in *Instance, stat znode.Stat) error {
 	in.Drained, in.source.dismissed = true, true
-	if err := store(ctx, r.tree, in.source.node, in, version); err != nil {
+	if err := storeOrder(ctx, r.tree, in, stat); err != nil {
 		return err
 	}
 	w := client.NewWatcher()
@@ -249,23 +257,26 @@ func (r *Records) find(ctx context.Context, service, id string) (*Instance, znod
 	if id == "" {
 		return nil, znode.Stat{}, fmt.Errorf("%w: the id is empty", ErrInvalid)
 	}
-	path := r.instancePath(service, id)
+	if in, stat, err := r.read(ctx, r.instancePath(service, id)); !errors.Is(err, ErrNotFound) {
+		return in, stat, err
+	}
+	// Curator does not escape ids, and may add a counter to them.
+	list, err := r.Instances(ctx, service)
+	if err != nil {
+		return nil, znode.Stat{}, err
+	}
+	if i := slices.IndexFunc(list.All, func(in *Instance) bool { return in.ID == id }); i >= 0 {
+		return r.read(ctx, list.All[i].source.node)
+	}
+	return nil, znode.Stat{}, fmt.Errorf("%w: %q in service %s", ErrNotFound, id, service)
+}
+
+func (r *Records) read(ctx context.Context, path string) (*Instance, znode.Stat, error) {
 	data, stat, err := r.tree.Get(ctx, path)
 	if errors.Is(err, znode.ErrNoNode) {
-		// Curator does not escape ids, and may add a counter to them.
-		var list Snapshot
-		if list, err = r.Instances(ctx, service); err != nil {
-			return nil, stat, err
-		}
-		err = znode.ErrNoNode
-		if i := slices.IndexFunc(list.All, func(in *Instance) bool { return in.ID == id }); i >= 0 {
-			path = list.All[i].source.node
-			data, stat, err = r.tree.Get(ctx, path)
-		}
+		err = fmt.Errorf("%s: %w", path, ErrNotFound)
 	}
-	if errors.Is(err, znode.ErrNoNode) {
-		return nil, stat, fmt.Errorf("%w: %q in service %s", ErrNotFound, id, service)
-	} else if err != nil {
+	if err != nil {
 		return nil, stat, err
 	}
 	in, err := DecodeNode(path, data)
@@ -295,12 +306,9 @@ func edited(old *Instance, edit func(*Instance)) *Instance {
 
 // create makes the node and its data in one step, as Curator fails a whole
 // service over one empty record.
-func create(ctx context.Context, tree client.Tree, path string, in *Instance, mode znode.Mode) error {
-	data, err := in.Encode()
-	if err == nil {
-		_, err = tree.Create(ctx, path, data, client.CreateOptions{Mode: mode, Parents: client.ContainerParents})
-	}
-	return err
+func create(ctx context.Context, tree client.Tree, path string, record []byte, mode znode.Mode) (znode.Stat, error) {
+	made, err := tree.CreateStat(ctx, path, record, client.CreateOptions{Mode: mode, Parents: client.ContainerParents})
+	return made.Stat, err
 }
 
 func store(ctx context.Context, tree client.Tree, path string, in *Instance, version int32) error {

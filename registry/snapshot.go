@@ -36,7 +36,6 @@ func (r *Records) Instances(ctx context.Context, service string) (Snapshot, erro
 	if err != nil && !errors.Is(err, znode.ErrNoNode) {
 		return Snapshot{}, err
 	}
-	slices.Sort(names)
 	changes := make([]client.Change, len(names))
 	err = fanout.Each(len(names), func(i int) error {
 		c := &changes[i]
@@ -87,27 +86,32 @@ type roster struct {
 func newRoster() *roster { return &roster{bad: map[string]error{}} }
 
 func (r *roster) apply(update client.Update) Snapshot {
+	latest := make(map[string]*Instance, len(update.Changes)) // nil for a node that holds none
 	for _, change := range update.Changes {
-		var replacement []*Instance
-		delete(r.bad, change.Path)
-		if change.Type != watch.Deleted {
-			if change.Err != nil {
-				r.bad[change.Path] = change.Err
-			} else if in, err := DecodeNode(change.Path, change.Data); err != nil {
+		in, err := (*Instance)(nil), change.Err
+		if delete(r.bad, change.Path); change.Type != watch.Deleted {
+			if err == nil {
+				in, err = DecodeNode(change.Path, change.Data)
+			}
+			if err != nil {
 				r.bad[change.Path] = err
-			} else {
-				replacement = []*Instance{in}
 			}
 		}
-		start, found := slices.BinarySearchFunc(r.instances, change.Path, func(in *Instance, path string) int {
-			return strings.Compare(in.source.node, path)
-		})
-		end := start
-		if found {
-			end++
-		}
-		r.instances = slices.Replace(r.instances, start, end, replacement...)
+		latest[change.Path] = in
 	}
+	// One pass merges all the changes into a new list.
+	rest, merged := r.instances, make([]*Instance, 0, len(r.instances)+len(latest))
+	for _, path := range slices.Sorted(maps.Keys(latest)) {
+		at, found := slices.BinarySearchFunc(rest, path, func(in *Instance, path string) int { return strings.Compare(in.source.node, path) })
+		if merged, rest = append(merged, rest[:at]...), rest[at:]; found {
+			rest = rest[1:]
+		}
+		if in := latest[path]; in != nil {
+			merged = append(merged, in)
+		}
+	}
+	merged = append(merged, rest...)
+	r.instances = merged
 	s := Snapshot{All: slices.Clone(r.instances), Loaded: true, Stale: update.Stale}
 	s.Up = slices.DeleteFunc(slices.Clone(r.instances), func(in *Instance) bool { return in.Status() != Up })
 	for _, path := range slices.Sorted(maps.Keys(r.bad)) {

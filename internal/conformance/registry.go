@@ -21,7 +21,8 @@ func Registry(t *testing.T, target Target) {
 		registrationWaitsForTheIDsLastOwner, closeSparesAnotherSessionsNode, refusedRegistrationFails, badRecordsAreSkippedAndReported,
 		drainOutlastsHealthChecks, deregisterEndsARegistration, permanentInstancesOutliveTheirClient,
 		otherClientsRecordsCanBeDrained, cacheKeepsItsListThroughAnOutage, cachePrefersItsZone,
-		registeringWaitsForOneRequest, abandonedRegistrationIsSoughtAfterASync,
+		registeringWaitsForOneRequest, abandonedRegistrationIsSoughtAfterASync, closeSparesAReplacementItHasNotHeardOf,
+		ordersReachAnOwnerThatWasCutOff, drainNeedsNothingOfTheServicesNode,
 
 		transportCallsInstancesInTurnAndSkipsADeadOne, transportRetriesOnlyWhenSafe, transportLeavesOtherHostsAlone,
 		transportUsesTLSWhenTheInstanceDoes,
@@ -229,6 +230,60 @@ func closeSparesAnotherSessionsNode(e *env) {
 	require.Equal(e, "a:UP", describe(e.list(r)))
 }
 
+func closeSparesAReplacementItHasNotHeardOf(e *env) {
+	f, other := e.flaky(longSession), e.connect()
+	f.proxy.Intercept(dropEvents("/a"))
+	watched := f.proxy.Await(testproxy.Reply(testproxy.OpGetData))
+	g := e.register(services(f.Client), instance("a"))
+	receive(e, watched)
+	e.delete(other, "/services/web/a")
+	e.register(services(other), instance("a"))
+	_, before := e.get(other, "/services/web/a")
+	require.NoError(e, g.Close(e.ctx))
+	_, after := e.get(f, "/services/web/a")
+	require.Equal(e, before, after)
+}
+
+func ordersReachAnOwnerThatWasCutOff(e *env) {
+	c, f := e.connect(), e.flaky(shortSession)
+	operator, cache := services(c), e.cache(c, registry.Balance{})
+	e.register(operator, instance("other"))
+	registrations := map[string]*registry.Registration{}
+	for _, id := range []string{"drained", "removed", "restored"} {
+		registrations[id] = e.register(services(f.Client), instance(id))
+	}
+	require.NoError(e, operator.Drain(e.ctx, service, "restored"))
+	require.NoError(e, registrations["restored"].SetHealth(e.ctx, registry.Up)) // so it has heard
+
+	f.proxy.Intercept(dropEvents(""))
+	require.NoError(e, operator.Drain(e.ctx, service, "drained"))
+	require.NoError(e, operator.Undrain(e.ctx, service, "restored"))
+	require.NoError(e, operator.Deregister(e.ctx, service, "removed"))
+	e.expire(f, func() {
+		e.shows(cache, "other:UP")
+		f.proxy.Intercept(nil)
+	})
+	receive(e, registrations["removed"].Done())
+	require.ErrorIs(e, registrations["removed"].Err(), registry.ErrDeregistered)
+	e.shows(cache, "drained:OUT_OF_SERVICE other:UP restored:UP")
+}
+
+func drainNeedsNothingOfTheServicesNode(e *env) {
+	c := e.connect()
+	r := services(c)
+	e.create(c, "/services/web", "someone else's")
+	e.register(r, instance("a"))
+	require.NoError(e, r.Drain(e.ctx, service, "a"))
+	require.Equal(e, "a:OUT_OF_SERVICE", describe(e.list(r)))
+	data, _ := e.get(c, "/services/web")
+	require.Equal(e, "someone else's", data)
+
+	e.set(c, "/services/web", "")
+	e.setACL(c, "/services/web", []znode.ACL{{Perms: znode.PermAll &^ znode.PermWrite, Scheme: znode.SchemeWorld, ID: "anyone"}})
+	require.NoError(e, r.Undrain(e.ctx, service, "a"))
+	require.Equal(e, "a:UP", describe(e.list(r)))
+}
+
 func refusedRegistrationFails(e *env) {
 	c := e.connect()
 	e.createWith(c, "/services/web", "", client.CreateOptions{ACL: privateACL()})
@@ -407,4 +462,8 @@ func oneChangeAmongFiveThousandCostsOneRead(e *env) {
 		return err
 	})
 	costs(instances-1, 1, 1, func() error { return r.Deregister(e.ctx, service, "8") })
+
+	operator := e.flaky(longSession)
+	require.NoError(e, services(operator.Client).Deregister(e.ctx, service, "new"))
+	require.Less(e, operator.proxy.Count(testproxy.OpGetData), 10, "removing one instance reads no others")
 }
