@@ -65,6 +65,23 @@ func (v view) Children(path string) (iter.Seq[host.Node], error) {
 	}, err
 }
 
+func (v view) Owns(id host.LeaseID) bool { return len(v.state.Tree().Ephemerals(int64(id))) > 0 }
+
+func pageByAge(tree *znode.Tree, parent znode.Ref, q host.PageQuery) host.Page {
+	page, after := host.Page{Matches: tree.NumChildren(parent)}, tree.Child(parent, q.After)
+	for ref := range tree.Children(parent) {
+		if ref == after {
+			after = znode.None
+		} else if after == znode.None {
+			if page.More = len(page.Names) == q.Limit; page.More {
+				break
+			}
+			page.Names = append(page.Names, tree.Name(ref))
+		}
+	}
+	return page
+}
+
 // Page keeps at most two pages of candidates, and cuts them back to one whenever
 // they fill, so it never sorts the whole list.
 func (v view) Page(path string, q host.PageQuery) (page host.Page, _ error) {
@@ -74,6 +91,9 @@ func (v view) Page(path string, q host.PageQuery) (page host.Page, _ error) {
 	}
 	if q.Limit <= 0 || q.Limit > host.MaxPage {
 		q.Limit = host.MaxPage
+	}
+	if q.ByAge {
+		return pageByAge(v.state.Tree(), parent, q), nil
 	}
 	cut := func() {
 		if slices.Sort(page.Names); len(page.Names) > q.Limit {

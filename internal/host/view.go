@@ -2,8 +2,11 @@ package host
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 
+	"github.com/roost/roost/client"
 	"github.com/roost/roost/znode"
 )
 
@@ -27,9 +30,27 @@ type View interface {
 	// Children yields those children of a readable node that the caller may read
 	// too, oldest first.
 	Children(path string) (iter.Seq[Node], error)
-	// Page lists some of a readable node's children, readable or not. It looks at
-	// every name once, and copies only those that it returns.
+	// Page lists some of a readable node's children, readable or not. Unless it
+	// goes by age it looks at every name once, and copies only those that it returns.
 	Page(path string, q PageQuery) (Page, error)
+	// Owns reports whether a lease has a node, readable or not.
+	Owns(id LeaseID) bool
+}
+
+// MakeParents returns the operations that make the missing parents of path, and the
+// ACL for them and for path. The faces' clients cannot name one, so it is that of the
+// nearest node above, which must be readable. The parents are persistent: one may be
+// given a value, or an ACL, that must outlast its children.
+func MakeParents(v View, path string) ([]client.Op, []znode.ACL, error) {
+	parent, _ := znode.Split(path)
+	node, err := v.Get(parent)
+	if err == nil {
+		return nil, node.ACL, nil
+	} else if !errors.Is(err, znode.ErrNoNode) {
+		return nil, nil, fmt.Errorf("%s: %w", parent, err)
+	}
+	ops, acl, err := MakeParents(v, parent)
+	return append(ops, client.CreateOp(parent, []byte{}, client.CreateOptions{ACL: acl})), acl, err
 }
 
 // MaxPage is the most names in a Page.
@@ -40,11 +61,14 @@ type PageQuery struct {
 	After    string // only names that sort after this one
 	Contains string // only names that contain this
 	Limit    int    // at most this many; unset or larger, MaxPage
+	// ByAge lists the oldest first, and ignores Contains. If After has gone, it starts
+	// again. It looks at no child beyond the page.
+	ByAge bool
 }
 
 // Page is a run of children's names.
 type Page struct {
-	Names   []string // sorted
+	Names   []string // in order
 	Matches int      // the children that satisfy Contains, on all pages
 	More    bool     // ask again, with After set to the last name
 }

@@ -249,6 +249,24 @@ func TestManySessionsArePagedFromOneSharedList(t *testing.T) {
 	require.LessOrEqual(t, h.asked, 1+int(time.Since(began)/shortestRest))
 }
 
+func TestAVeryLargeParentIsListedOldestFirst(t *testing.T) {
+	t.Parallel()
+	u := start(t)
+	u.plant("/queue/z", "")
+	ops := make([]client.Op, maxSorted)
+	for i := range ops {
+		ops[i] = client.CreateOp(fmt.Sprint("/queue/", i), nil, client.CreateOptions{})
+	}
+	_, err := u.tree().Multi(t.Context(), ops...)
+	require.NoError(t, err)
+	for query, first := range map[string]string{"": "z", "&after=98": "99", "&after=gone": "z", "&filter=99": "1099"} {
+		got := get[children](u, "children?path=/queue"+query)
+		require.Equal(t, []any{first, pageRows, true}, []any{got.Rows[0].Name, len(got.Rows), got.More}, query)
+	}
+	last := get[children](u, fmt.Sprint("children?path=/queue&after=", maxSorted-1-pageRows))
+	require.Equal(t, []any{pageRows, false, maxSorted + 1, true}, []any{len(last.Rows), last.More, last.Matches, last.ByAge})
+}
+
 func BenchmarkAnswer(b *testing.B) {
 	u := start(b)
 	u.fill("/small", pageRows, noData)

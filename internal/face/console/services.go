@@ -69,27 +69,22 @@ func protocolOf(e *directory.Entry) string {
 	return e.Origin.String()
 }
 
-// eachService calls f with every service in which the caller sees an instance.
-func (s *console) eachService(c *call, f func(directory.Catalog, *directory.Service)) error {
-	catalogs, err := s.dir.Catalogs(c.ctx)
-	for _, catalog := range catalogs {
-		listing, err := catalog.List(c.ctx, c.caller)
-		if err != nil {
-			return err
-		}
-		for _, listed := range listing.Services {
-			f(catalog, listed)
-		}
-	}
-	return err
-}
-
 func (s *console) services(c *call) (page[service], error) {
 	var all []service
 	places := map[string]int{}
 	add := func(one service) { places[one.Path], all = len(all), append(all, one) }
-	if err := s.eachService(c, func(_ directory.Catalog, listed *directory.Service) { add(summarise(listed)) }); err != nil {
+	catalogs, err := s.dir.Catalogs(c.ctx)
+	if err != nil {
 		return page[service]{}, err
+	}
+	for _, catalog := range catalogs {
+		listing, err := catalog.List(c.ctx, c.caller)
+		if err != nil {
+			return page[service]{}, err
+		}
+		for _, listed := range listing.Services {
+			add(summarise(listed))
+		}
 	}
 	unreadable, err := s.dir.Unreadable(c.ctx, c.caller, maxUnreadable)
 	for i := range unreadable {
@@ -102,16 +97,6 @@ func (s *console) services(c *call) (page[service], error) {
 	matches := c.matcher()
 	all = slices.DeleteFunc(all, func(one service) bool { return !matches(one.Name, one.Catalog) && !matches(one.Protocols...) })
 	return paginate(c, all, itself), err
-}
-
-// findService returns the service at path, or nil if the caller sees no instance there.
-func (s *console) findService(c *call, path string) (catalog directory.Catalog, found *directory.Service, err error) {
-	err = s.eachService(c, func(in directory.Catalog, listed *directory.Service) {
-		if parentOf(listed.Instances[0].Path) == path {
-			catalog, found = in, listed
-		}
-	})
-	return catalog, found, err
 }
 
 type instance struct {
@@ -160,13 +145,13 @@ func (s *console) instances(c *call) (answer instances, _ error) {
 	if err := znode.CheckPath(path); err != nil {
 		return answer, err
 	}
-	_, found, err := s.findService(c, path)
+	_, found, err := s.dir.ServiceAt(c.ctx, c.caller, path)
 	if err != nil {
 		return answer, err
 	}
-	var entries []*directory.Entry
-	if answer.Service = newService(path); found != nil {
-		answer.Service, entries = summarise(found), found.Instances
+	entries := found.Instances
+	if answer.Service = newService(path); len(entries) > 0 {
+		answer.Service = summarise(found)
 	}
 	if c.query.Get("filter") != "" {
 		matches := c.matcher()
@@ -201,14 +186,12 @@ func (s *console) findInstance(c *call, path string) (directory.Catalog, *direct
 	if err := znode.CheckPath(path); err != nil {
 		return directory.Catalog{}, nil, err
 	}
-	catalog, found, err := s.findService(c, parentOf(path))
+	catalog, found, err := s.dir.ServiceAt(c.ctx, c.caller, parentOf(path))
 	if err != nil {
 		return catalog, nil, err
 	}
-	if found != nil {
-		if i := slices.IndexFunc(found.Instances, func(e *directory.Entry) bool { return e.Path == path }); i >= 0 {
-			return catalog, found.Instances[i], nil
-		}
+	if i := slices.IndexFunc(found.Instances, func(e *directory.Entry) bool { return e.Path == path }); i >= 0 {
+		return catalog, found.Instances[i], nil
 	}
 	return catalog, nil, fmt.Errorf("%s: %w", path, registry.ErrNotFound)
 }

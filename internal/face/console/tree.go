@@ -23,6 +23,10 @@ func (s *console) get(c *call, path string) (n host.Node, err error) {
 	return n, nil
 }
 
+// maxSorted bounds the children that are listed by name, which takes a look at each
+// while writes wait. More are listed oldest first, unless there is a filter.
+const maxSorted = 10_000
+
 // maxListings bounds the pages of names that are remembered. Past it, all are forgotten.
 const maxListings = 64
 
@@ -43,19 +47,15 @@ type listing struct {
 	pzxid int64
 }
 
-func (l *listings) page(v host.View, path string, query host.PageQuery) (host.Page, error) {
-	parent, err := v.Get(path)
-	if err != nil {
-		return host.Page{}, err
-	}
-	key := listingKey{path, query}
+func (l *listings) page(v host.View, parent *host.Node, query host.PageQuery) (host.Page, error) {
+	key := listingKey{parent.Path, query}
 	l.mu.Lock()
 	known, ok := l.pages[key]
 	l.mu.Unlock()
 	if ok && known.pzxid == parent.Stat.Pzxid {
 		return known.Page, nil
 	}
-	fresh, err := v.Page(path, query)
+	fresh, err := v.Page(parent.Path, query)
 	if err == nil && parent.Stat.NumChildren > pageRows {
 		l.mu.Lock()
 		defer l.mu.Unlock()
@@ -82,6 +82,7 @@ type children struct {
 	Rows    []child `json:"rows"`
 	Matches int     `json:"matches"`
 	More    bool    `json:"more"`
+	ByAge   bool    `json:"byAge,omitempty"`
 }
 
 func (s *console) children(c *call) (children, error) {
@@ -94,9 +95,15 @@ func (s *console) childrenOf(c *call, path string) (answer children, err error) 
 		return answer, err
 	}
 	s.host.Read(c.caller, func(v host.View) {
+		var parent host.Node
+		if parent, err = v.Get(path); err != nil {
+			return
+		}
+		query := host.PageQuery{After: c.query.Get("after"), Contains: c.query.Get("filter"), Limit: pageRows}
+		query.ByAge = parent.Stat.NumChildren > maxSorted && query.Contains == ""
 		var names host.Page
-		names, err = s.listings.page(v, path, host.PageQuery{After: c.query.Get("after"), Contains: c.query.Get("filter"), Limit: pageRows})
-		answer.Matches, answer.More = names.Matches, names.More
+		names, err = s.listings.page(v, &parent, query)
+		answer.Matches, answer.More, answer.ByAge = names.Matches, names.More, query.ByAge
 		for _, name := range names.Names {
 			n, denied := v.Get(znode.Join(path, name))
 			answer.Rows = append(answer.Rows, child{

@@ -3,7 +3,6 @@ package consul
 import (
 	"errors"
 	"net/http"
-	"slices"
 
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/web"
@@ -25,9 +24,9 @@ func (c *call) register() error {
 		return err
 	}
 	// An agent has one service with each id, so a new name replaces the old.
-	namesakes, err := c.catalog.ByID(c.ctx, c.caller, e.OwnID())
+	namesakes, err := c.own(e.OwnID())
 	for _, old := range namesakes {
-		if err == nil && c.isLocal(old) && old.OwnID() == e.OwnID() && old.Path != e.Path && old.Stat.Mzxid < e.Stat.Mzxid {
+		if err == nil && old.OwnID() == e.OwnID() && old.Path != e.Path && old.Stat.Mzxid < e.Stat.Mzxid {
 			err = ignoreNotFound(c.catalog.Deregister(c.ctx, c.caller, host.Consul, old))
 		}
 	}
@@ -42,7 +41,7 @@ func ignoreNotFound(err error) error {
 }
 
 func (c *call) deregister() error {
-	e, _, err := c.target(c.byService())
+	e, _, err := c.target(byService)
 	if errors.Is(err, errUnknownID) {
 		return nil
 	} else if err != nil {
@@ -63,7 +62,7 @@ func (c *call) maintenance() error {
 	if !enable {
 		reason = ""
 	}
-	e, _, err := c.target(c.byService())
+	e, _, err := c.target(byService)
 	if err != nil {
 		return err
 	}
@@ -100,7 +99,7 @@ func (c *call) updateCheck() error {
 
 func (c *call) report(status directory.CheckStatus, output string) error {
 	report := func() error {
-		e, id, err := c.target(c.byCheck())
+		e, id, err := c.target(byCheck)
 		if err != nil {
 			return err
 		}
@@ -158,12 +157,12 @@ func (c *call) agentChecks() error {
 
 func (c *call) agentService() error {
 	id := c.r.PathValue("id")
-	found, err := c.catalog.ByID(c.ctx, c.caller, id)
+	found, err := c.own(id)
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(found, c.isLocal); i >= 0 {
-		return c.reply(serviceOf(found[i]))
+	if len(found) > 0 {
+		return c.reply(serviceOf(found[0]))
 	}
 	return web.Errorf(http.StatusNotFound, "unknown service ID: %.200q", id)
 }

@@ -141,15 +141,17 @@ func (c *call) healthState() error {
 	}
 	return aboutAll(c, string(state), func(services []*directory.Service) []check {
 		checks := []check{}
-		for _, e := range onEachNode(services) {
-			checks = append(checks, nodeCheckOf(e))
+		if state == anyState || state == directory.Passing {
+			for _, e := range onEachNode(services) {
+				checks = append(checks, nodeCheckOf(e))
+			}
 		}
 		for _, s := range services {
 			for _, e := range s.Instances {
-				checks = append(checks, checksOf(e)...)
+				checks = append(checks, slices.DeleteFunc(checksOf(e), func(c check) bool { return state != anyState && c.Status != state })...)
 			}
 		}
-		return slices.DeleteFunc(checks, func(c check) bool { return state != anyState && c.Status != state })
+		return checks
 	})
 }
 

@@ -19,17 +19,23 @@ var errNoKey = badRequest("the key is missing")
 
 func (c *call) getKeys() error {
 	q := kv.Query{Key: c.r.PathValue("key"), Prefix: c.Has("recurse") || c.Has("keys")}
+	q.Folders = c.Has("keys") && c.Get("separator") == "/"
 	if q.Key == "" && !q.Prefix {
 		return errNoKey
 	}
-	if err := c.block(func(ctx context.Context, index int64) error { return c.store.Wait(ctx, c.caller, q, index) }); err != nil {
+	var answer *kv.Answer
+	err := c.block(func(ctx context.Context, index int64) (err error) {
+		answer, err = c.store.Wait(ctx, c.caller, q, index)
 		return err
+	})
+	if err == nil && answer == nil {
+		answer, err = c.store.Read(c.caller, q)
 	}
-	pairs, index, err := c.store.Read(c.caller, q)
 	if err != nil {
 		return err
 	}
-	switch c.setIndex(index); {
+	pairs := answer.Pairs
+	switch c.setIndex(answer.Index); {
 	case c.Has("keys") && (len(pairs) > 0 || q.Key == ""):
 		return c.reply(keyNames(pairs, q.Key, c.Get("separator")))
 	case len(pairs) == 0:
@@ -45,7 +51,7 @@ func (c *call) getKeys() error {
 	if size > maxListedBytes {
 		return web.Errorf(http.StatusRequestEntityTooLarge, "the values are over the limit of %d bytes, so ask for a longer prefix", maxListedBytes)
 	}
-	return c.reply(pairs)
+	return c.replyJSON(answer.JSON())
 }
 
 // keyNames cuts each key after the first separator that follows prefix.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -114,6 +115,104 @@ func TestADocumentWakesItsWatcherAndHidesItsHistory(t *testing.T) {
 	a.refuses(http.StatusNotFound, "", "GET kv/config/cart.properties/"+earlier, "")
 	a.ok("DELETE kv/config/cart.properties", "")
 	require.Empty(t, a.children("/config"))
+}
+
+func TestAWriteToADocumentJoinsItsHistory(t *testing.T) {
+	t.Parallel()
+	a := start(t)
+	session := a.session("")
+	const key = "PUT kv/config/cart.yml"
+	a.ok(key, "a: 1")
+	a.ok(key, "a: 2")
+	require.Equal(t, "false", a.ok(key+"?cas=1", "lost"))
+	require.Equal(t, "true", a.ok(fmt.Sprint(key, "?flags=7&cas=", a.pair("config/cart.yml").ModifyIndex), "not: [yaml"))
+	require.EqualValues(t, 7, a.pair("config/cart.yml").Flags)
+	require.Equal(t, "true", a.ok(key+"?acquire="+session, "a: 4"))
+	require.Equal(t, session, a.pair("config/cart.yml").Session)
+	history, err := config.NewStore(a.tree, config.Options{}).History(t.Context(), "cart.yml")
+	require.NoError(t, err)
+	var texts []string
+	for _, version := range history {
+		texts = append(texts, string(version.Data))
+	}
+	require.Equal(t, []string{"a: 4", "not: [yaml", "a: 2", "a: 1"}, texts)
+
+	for _, value := range []string{"1", "2"} { // Spring would read a history here as properties
+		a.ok("PUT kv/config/pay/port", value)
+		a.ok("PUT kv/config/pay", value)
+	}
+	require.Equal(t, []string{"port"}, a.children("/config/pay"))
+	require.Empty(t, a.children("/config/pay/port"))
+}
+
+func TestWaitersThatOneChangeWakesSeeOnlyWhatEachMayRead(t *testing.T) {
+	t.Parallel()
+	a := start(t)
+	a.create("/config/cart/open", "1")
+	a.create("/config/cart/hers", "2", grant(znode.PermAll, alice))
+	a.create("/config/cart/his", "3", grant(znode.PermAll, bob))
+	wants := map[string]string{alice: `["config/cart/hers","config/cart/open"]`, bob: `["config/cart/his","config/cart/open"]`, "": `["config/cart/open"]`}
+	waits := map[string][]func() answer{}
+	for range 3 {
+		for token := range wants {
+			waits[token] = append(waits[token], a.as(token).blocked("kv/config/cart/?keys"))
+		}
+	}
+	a.ok("PUT kv/config/cart/open", "4")
+	for token, want := range wants {
+		for _, wait := range waits[token] {
+			require.JSONEq(t, want, wait().body, token)
+		}
+	}
+}
+
+func TestAListHasExactlyTheKeysWithItsPrefix(t *testing.T) {
+	t.Parallel()
+	a, random := start(t), rand.New(rand.NewPCG(3, 4))
+	parts := []string{"config", "con", "a", "ab", "a%b", "."}
+	var keys []string
+	for range 120 {
+		key := parts[random.IntN(3)]
+		for range random.IntN(4) {
+			key += "/" + parts[random.IntN(len(parts))]
+		}
+		key += strings.Repeat("/", random.IntN(5)/4)
+		a.ok("PUT kv/"+strings.ReplaceAll(url.PathEscape(key), ".", "%2E"), "v")
+		keys = append(keys, key)
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		prefix := key[:random.IntN(len(key)+1)]
+		var all, folders []string
+		for _, other := range keys {
+			if rest, has := strings.CutPrefix(other, prefix); has {
+				all, folders = append(all, other), append(folders, prefix+strings.SplitAfter(rest, "/")[0])
+			}
+		}
+		request := "GET kv/" + strings.ReplaceAll(url.PathEscape(prefix), ".", "%2E") + "?keys"
+		require.Equal(t, slices.Compact(all), decode[[]string](a, request, ""), prefix)
+		require.Equal(t, slices.Compact(folders), decode[[]string](a, request+"&separator=/", ""), prefix)
+		require.Equal(t, a.do(request, "").index, a.do(request+"&separator=/", "").index, prefix)
+	}
+}
+
+func BenchmarkAChangeWakesAThousandWatchersOfAFolder(b *testing.B) {
+	a := start(b)
+	for i := range 200 {
+		a.ok(fmt.Sprint("PUT kv/p/", i), "v")
+	}
+	for round := 0; b.Loop(); round++ {
+		b.StopTimer()
+		var waiters sync.WaitGroup
+		request := fmt.Sprint("GET kv/p/?recurse&index=", a.do("GET kv/p/?recurse", "").index)
+		for range 1000 {
+			waiters.Go(func() { a.do(request, "") })
+		}
+		require.Eventually(b, func() bool { return a.site.Blocked() == 1000 }, patience, 100*time.Millisecond)
+		b.StartTimer()
+		a.ok("PUT kv/p/0", fmt.Sprint(round))
+		waiters.Wait()
+	}
 }
 
 func TestOnlyAChangeMovesTheIndexOfAConfigFolder(t *testing.T) {

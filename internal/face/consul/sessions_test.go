@@ -1,13 +1,17 @@
 package consul
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/roost/roost/internal/face/consul/kv"
+	"github.com/roost/roost/internal/fanout"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/host/hosttest"
 	"github.com/roost/roost/server"
@@ -114,4 +118,26 @@ func TestWithoutAQuorumDiscoveryAnswersAndALockHolderIsTold(t *testing.T) {
 	require.Equal(t, "false", stale.header.Get("X-Consul-KnownLeader"))
 	require.Equal(t, "value", a.ok("GET kv/lock?raw&stale", ""))
 	require.Equal(t, `""`, a.ok("GET status/leader", ""))
+}
+
+func TestDestroyingASessionFreesManyLocksInFewChanges(t *testing.T) {
+	t.Parallel()
+	a := start(t)
+	const locks = 600
+	for behavior, left := range map[string]int{"release": locks, "delete": 0} {
+		session := a.session(`{"Behavior":"` + behavior + `"}`)
+		require.NoError(t, fanout.Each(locks, func(i int) error {
+			key := fmt.Sprint("config/", behavior, "/", i/2, strings.Repeat("/below", i%2))
+			if got := a.do("PUT kv/"+key+"?acquire="+session, "v"); got.body != "true" {
+				return errors.New(got.body)
+			}
+			return nil
+		}))
+		zxid := a.site.Host.Zxid()
+		a.ok("PUT session/destroy/"+session, "") // the leader frees them at the same time
+		require.Less(t, a.site.Host.Zxid()-zxid, int64(locks/10))
+		listed := a.do("GET kv/config/"+behavior+"?recurse", "").body
+		require.Equal(t, left, strings.Count(listed, `"Key"`), behavior)
+		require.NotContains(t, listed, session)
+	}
 }

@@ -1,7 +1,6 @@
 package consul
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -28,25 +27,30 @@ func (c *call) isLocal(e *directory.Entry) bool {
 	return e.Origin == host.Consul && e.From == c.caller.Addr
 }
 
-// lookup is the catalog's two ways to find instances by one kind of id.
-type lookup struct {
-	locate func(context.Context, *host.Caller, string, func(*directory.Entry) bool) ([]*directory.Entry, error)
-	find   func(context.Context, *host.Caller, string) ([]*directory.Entry, error)
+// The two kinds of id.
+var byService, byCheck = directory.Key{}, directory.Key{OfCheck: true}
+
+// find returns the instances with an id of one kind.
+func (c *call) find(by directory.Key, id string) ([]*directory.Entry, error) {
+	by.ID = id
+	return c.catalog.Find(c.ctx, c.caller, by)
 }
 
-func (c *call) byService() lookup { return lookup{c.catalog.Locate, c.catalog.ByID} }
-
-func (c *call) byCheck() lookup { return lookup{c.catalog.LocateCheck, c.catalog.ByCheck} }
+// own returns the instances with an id that were registered with the caller's agent.
+func (c *call) own(id string) ([]*directory.Entry, error) {
+	found, err := c.find(directory.Key{From: c.caller.Addr}, id)
+	return those(found, c.isLocal), err
+}
 
 // errUnknownID is the registry.ErrNotFound of an id that no instance has at all.
 var errUnknownID = fmt.Errorf("%w", registry.ErrNotFound)
 
 // target returns the instance that the path means, and the id without any ~ADDRESS.
-func (c *call) target(by lookup) (_ *directory.Entry, id string, _ error) {
+func (c *call) target(by directory.Key) (_ *directory.Entry, id string, _ error) {
 	if id = c.r.PathValue("id"); id == "" {
 		return nil, "", badRequest("the id is missing")
 	}
-	found, err := by.locate(c.ctx, c.caller, id, c.isLocal)
+	found, err := c.catalog.Locate(c.ctx, c.caller, directory.Key{ID: id, OfCheck: by.OfCheck, From: c.caller.Addr}, c.isLocal)
 	if errors.Is(err, registry.ErrNotFound) {
 		found, id, err = c.elsewhere(by, id)
 	}
@@ -60,8 +64,8 @@ func (c *call) target(by lookup) (_ *directory.Entry, id string, _ error) {
 }
 
 // elsewhere returns at least one instance that the caller did not register.
-func (c *call) elsewhere(by lookup, id string) ([]*directory.Entry, string, error) {
-	all, err := by.find(c.ctx, c.caller, id)
+func (c *call) elsewhere(by directory.Key, id string) ([]*directory.Entry, string, error) {
+	all, err := c.find(by, id)
 	if err != nil {
 		return nil, "", err
 	}
@@ -72,7 +76,7 @@ func (c *call) elsewhere(by lookup, id string) ([]*directory.Entry, string, erro
 		return all, id, nil
 	}
 	if i := strings.LastIndexByte(id, '~'); i > 0 {
-		if all, err = by.find(c.ctx, c.caller, id[:i]); err != nil {
+		if all, err = c.find(by, id[:i]); err != nil {
 			return nil, "", err
 		}
 		address := id[i+1:]

@@ -1,10 +1,13 @@
 package directory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
+	"net/netip"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -71,15 +74,32 @@ type shelf struct {
 	public        atomic.Pointer[Listing] // set if it was built and everyone sees the same
 }
 
-// index finds entries by a key that many may share.
+// index finds entries by a key that many may share, as every host of a Consul service
+// does. Those are sorted by From and then by path.
 type index map[string][]*Entry
 
-func (x index) add(key string, e *Entry) { x[key] = append(x[key], e) }
+func bySource(a, b *Entry) int { return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Path, b.Path)) }
+
+func (x index) add(key string, e *Entry) {
+	i, _ := slices.BinarySearchFunc(x[key], e, bySource)
+	x[key] = slices.Insert(x[key], i, e)
+}
 
 func (x index) remove(key string, e *Entry) {
-	if x[key] = slices.DeleteFunc(x[key], func(other *Entry) bool { return other == e }); len(x[key]) == 0 {
+	i, _ := slices.BinarySearchFunc(x[key], e, bySource)
+	if x[key] = slices.Delete(x[key], i, i+1); len(x[key]) == 0 {
 		delete(x, key)
 	}
+}
+
+// from returns the entries that were registered from addr, or all if that is unset.
+func (x index) from(key string, addr netip.Addr) []*Entry {
+	all := x[key]
+	if !addr.IsValid() {
+		return all
+	}
+	first := sort.Search(len(all), func(i int) bool { return all[i].From.Compare(addr) >= 0 })
+	return all[first:sort.Search(len(all), func(i int) bool { return all[i].From.Compare(addr) > 0 })]
 }
 
 func (s *shelf) file(e *Entry, do func(index, string, *Entry)) {
@@ -201,6 +221,9 @@ func (c *cache) replace(path string, e *Entry, zxid int64, now time.Time) {
 		}
 	}
 	if e != nil {
+		if old == nil || old.Instance != e.Instance { // else readers have it already
+			f.shareMetadata(e)
+		}
 		e.guards = nil
 		for _, acl := range [...][]znode.ACL{c.private[root], c.private[service], e.acl} {
 			if acl != nil && !host.Anyone(acl) {

@@ -153,9 +153,12 @@ func (d *Directory) remove(ctx context.Context, caller *host.Caller, e *Entry, d
 	})
 }
 
-// release ends the lease of an instance whose node has gone.
+// release ends the lease of an instance whose node has gone. Shared can be forged, so
+// it also makes sure that the lease has no other node.
 func (d *Directory) release(ctx context.Context, e *Entry) {
-	if _, leased := d.host.Lease(e.Lease()); leased && !e.Shared {
+	_, spent := d.host.Lease(e.Lease())
+	d.host.Read(host.System(), func(v host.View) { spent = spent && !e.Shared && !v.Owns(e.Lease()) })
+	if spent {
 		_ = d.host.Revoke(ctx, e.Lease()) // failing that, it lapses
 	}
 }

@@ -3,6 +3,7 @@ package directory
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -161,14 +162,17 @@ func (d *Directory) arm(ctx context.Context, e *Entry, checks, had []Check) (_ [
 			old = &Check{}
 			old.set(c.Status, c.Output)
 		}
-		c.Status, c.Output, c.Since, c.Lease = old.Status, old.Output, old.Since, old.Lease
+		c.Status, c.Output, c.Since, c.Lease = old.Status, old.Output, old.Since, d.vouched(e.Path, *old).Lease
 		if c.Status == Critical && c.DeregisterAfter > 0 {
 			c.Since = time.Now().UnixMilli() // or one that has just restarted could go before its first check
 		}
 		if c.Kind == TTL {
+			c.Sealed = old.Sealed
 			err = d.wind(ctx, e, c)
 		} else if c.Probe != nil {
-			c.Sealed, err = d.seal(ctx, e.Path, errand{*c.Probe, c.Kind, e.From}, old.Sealed)
+			job, _ := json.Marshal(errand{*c.Probe, c.Kind, e.From}) // plain fields cannot fail
+			c.Sealed = old.Sealed
+			err = d.seal(ctx, e.Path, c, job)
 		}
 		if c.Probe = nil; err != nil {
 			return nil, err
@@ -177,13 +181,16 @@ func (d *Directory) arm(ctx context.Context, e *Entry, checks, had []Check) (_ [
 	return checks, nil
 }
 
-// wind gives a TTL check its full time again. A lease that it leaves behind is
-// not revoked, since anyone who may write the record could name another's there.
+// wind gives a vouched TTL check its full time again, and seals it. A lease that it
+// leaves behind lapses.
 func (d *Directory) wind(ctx context.Context, e *Entry, c *Check) (err error) {
 	if err = d.renewCheck(ctx, e, c); errors.Is(err, host.ErrNoLease) {
 		c.Lease, _, err = d.host.Grant(ctx, host.System(), host.Terms{Class: e.Origin, TTL: c.Interval.Truncate(time.Millisecond)})
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return d.seal(ctx, e.Path, c, nil)
 }
 
 // renewCheck fails with host.ErrNoLease if the check needs a new lease.
@@ -214,7 +221,7 @@ func (c Catalog) Report(ctx context.Context, caller *host.Caller, origin host.Cl
 	}
 	// Most heartbeats bring no news, and need not decode the record.
 	if check := findCheck(e.Checks, id); check != nil && check.Kind == TTL && check.Status == status && c.d.current(ctx, e) {
-		if err := c.d.renewCheck(ctx, e, check); !errors.Is(err, host.ErrNoLease) {
+		if err := c.d.renewCheck(ctx, e, new(c.d.vouched(e.Path, *check))); !errors.Is(err, host.ErrNoLease) {
 			return err
 		}
 	}
@@ -226,6 +233,7 @@ func (c Catalog) Report(ctx context.Context, caller *host.Caller, origin host.Cl
 		if check.Kind != TTL {
 			return fmt.Errorf("%w: check %q has no TTL", registry.ErrInvalid, id)
 		}
+		*check = c.d.vouched(now.Path, *check)
 		check.set(status, output)
 		return c.d.wind(ctx, now, check)
 	})

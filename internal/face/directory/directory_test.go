@@ -1,10 +1,12 @@
 package directory
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -149,7 +151,7 @@ func TestACallerSeesOnlyWhatItMayRead(t *testing.T) {
 			return append(all, ids(l.Removed)...)
 		})
 		s := r.cart(caller)
-		found, err := r.ByID(t.Context(), caller, "a")
+		found, err := r.Find(t.Context(), caller, Key{ID: "a"})
 		require.NoError(t, err)
 		require.Equal(t, slices.Contains(seen, "a"), len(found) == 1)
 		require.Equal(t, slices.Contains(seen, "a"), Remember(&s.Memo, "key", func() bool { return slices.Contains(ids(s.Instances), "a") }))
@@ -230,7 +232,7 @@ func TestAnIDMayRepeatAcrossAddresses(t *testing.T) {
 	reg.PerAddress = true
 	first := r.add(r.anon, reg)
 	r.add(other, reg)
-	found, err := r.ByID(t.Context(), r.anon, "a")
+	found, err := r.Find(t.Context(), r.anon, Key{ID: "a"})
 	require.NoError(t, err)
 	require.Equal(t, []string{"a", "a~10.0.0.6"}, ids(found))
 
@@ -298,7 +300,7 @@ func TestHeartbeatsReachAnyMemberAndChecksOutliveTheLeader(t *testing.T) {
 	leader, followers := ensemble.Roles()
 	a, b := rigs[followers[0]], rigs[followers[1]]
 	a.add(a.anon, cart("a", Check{ID: "beat", Kind: TTL, Interval: time.Hour}, httpCheck("http://10.0.0.5/")))
-	found, err := b.LocateCheck(ctx, b.anon, "beat", func(*Entry) bool { return true })
+	found, err := b.Locate(ctx, b.anon, Key{ID: "beat", OfCheck: true}, func(*Entry) bool { return true })
 	require.NoError(t, err)
 	require.NoError(t, b.Report(ctx, b.anon, host.Consul, found[0], "beat", Passing, ""))
 	a.until(func(all []*Entry) bool { return all[0].Status() == registry.Up })
@@ -311,7 +313,7 @@ func TestHeartbeatsReachAnyMemberAndChecksOutliveTheLeader(t *testing.T) {
 	b.Stop()
 	require.Eventually(t, a.Stale, time.Minute, 10*time.Millisecond)
 	require.Equal(t, []string{"a"}, ids(a.cart(a.anon).Instances), "reads need no quorum")
-	_, err = a.Locate(ctx, a.anon, "unknown", func(*Entry) bool { return true })
+	_, err = a.Locate(ctx, a.anon, Key{ID: "unknown"}, func(*Entry) bool { return true })
 	require.ErrorIs(t, err, host.ErrNoQuorum)
 }
 
@@ -339,4 +341,49 @@ func TestTheFirstWritesOfANewServerRaiseTheIndex(t *testing.T) {
 		r.add(r.anon, cart(id))
 		require.Greater(t, r.cart(r.anon).Index, before)
 	}
+}
+
+func TestAnIDThatManyHostsShareIsFoundByItsHost(t *testing.T) {
+	r, ctx := newRig(t, Options{}), t.Context()
+	reg := cart("a", Check{ID: "beat", Kind: TTL, Interval: time.Hour})
+	reg.PerAddress = true
+	byHost := map[netip.Addr]*Entry{}
+	for _, i := range rand.New(rand.NewPCG(1, 2)).Perm(20) {
+		addr := netip.AddrFrom4([4]byte{10, 0, 1, byte(i)})
+		if byHost[addr] = r.add(r.Caller(host.Credentials{Addr: addr}), reg); i%3 == 0 {
+			require.NoError(t, r.Deregister(ctx, r.anon, host.Consul, byHost[addr]))
+			byHost[addr] = nil
+		}
+	}
+	for addr, e := range byHost {
+		for _, k := range []Key{{ID: "a", From: addr}, {ID: "beat", OfCheck: true, From: addr}} {
+			found, err := r.Find(ctx, r.anon, k)
+			require.NoError(t, err)
+			if e == nil {
+				require.Empty(t, found)
+			} else {
+				require.Equal(t, []string{e.ID}, ids(found))
+			}
+		}
+	}
+	found, err := r.Find(ctx, r.anon, Key{ID: "a"})
+	require.NoError(t, err)
+	require.Len(t, found, 13)
+}
+
+func TestCachedInstancesShareWhatIsTheSame(t *testing.T) {
+	r := newRig(t, Options{})
+	for _, c := range [][2]string{{"a", "1"}, {"b", "1"}, {"c", "2"}} {
+		reg := cart(c[0])
+		reg.Instance.Metadata = map[string]string{"version": c[1]}
+		r.add(r.anon, reg)
+	}
+	all := r.cart(r.anon).Instances
+	require.Equal(t, reflect.ValueOf(all[0].Metadata).UnsafePointer(), reflect.ValueOf(all[1].Metadata).UnsafePointer())
+	require.Equal(t, []string{"1", "2"}, []string{all[1].Metadata["version"], all[2].Metadata["version"]})
+	r.Host().Read(r.anon, func(v host.View) {
+		node, _ := v.Get(all[0].Path)
+		raw := all[0].Extensions[extFace]
+		assert.Same(t, &node.Data[bytes.LastIndex(node.Data, raw)], &raw[0])
+	})
 }

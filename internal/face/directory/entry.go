@@ -1,11 +1,13 @@
 package directory
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,6 +61,11 @@ func decodeEntry(node *host.Node) (*Entry, error) {
 	}
 	e.Provenance, e.Tags = Extension[Provenance](in, extFace), Extension[[]string](in, extTags)
 	e.Checks = e.Checks[:min(len(e.Checks), MaxChecks)]
+	for name, raw := range in.Extensions { // the tree holds these bytes already, and never changes them
+		if i := bytes.LastIndex(node.Data, raw); i >= 0 {
+			in.Extensions[name] = slices.Clip(node.Data[i : i+len(raw)])
+		}
+	}
 	return e, nil
 }
 

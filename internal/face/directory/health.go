@@ -114,15 +114,15 @@ func (m *monitor) begin(e *Entry, c *Check) *task {
 func (t *task) run() {
 	e := t.entry.Load()
 	c := findCheck(e.Checks, t.id)
-	interval := max(c.Interval, minInterval)
+	interval, vouched := max(c.Interval, minInterval), t.d.vouched(e.Path, *c)
 	if c.Kind == TTL {
-		t.next = time.Now().Add(t.watchTTL(e, c))
+		t.next = time.Now().Add(t.watchTTL(e, c, vouched.Lease))
 	} else if now := time.Now(); !now.Before(t.next) {
 		t.next = now.Add(interval)
 		t.runProbe(e, c)
 	}
 	wait := time.Until(t.next)
-	if c.DeregisterAfter > 0 {
+	if vouched.DeregisterAfter > 0 {
 		wait = min(wait, t.reap(e, c))
 	}
 	t.mu.Lock()
@@ -133,11 +133,10 @@ func (t *task) run() {
 }
 
 // watchTTL makes a lapsed check critical, and says when to look again.
-func (t *task) watchTTL(e *Entry, c *Check) time.Duration {
+func (t *task) watchTTL(e *Entry, c *Check, id host.LeaseID) time.Duration {
 	if c.Status == Critical {
 		return host.MaxTTL // any change replaces the task
 	}
-	id := c.Lease
 	if e.Lease() != 0 {
 		id = e.Lease()
 	}
@@ -152,7 +151,7 @@ func (t *task) watchTTL(e *Entry, c *Check) time.Duration {
 }
 
 func (t *task) runProbe(e *Entry, c *Check) {
-	job, err := t.d.unseal(e.Path, c.Sealed)
+	job, err := t.d.errandOf(e.Path, c)
 	if err != nil {
 		t.record(e, c, Critical, err.Error())
 		return
@@ -187,7 +186,7 @@ func (t *task) record(e *Entry, c *Check, status CheckStatus, output string) {
 // look again.
 func (t *task) reap(e *Entry, c *Check) time.Duration {
 	left := func(c *Check) time.Duration {
-		if c == nil || c.Status != Critical || c.DeregisterAfter <= 0 {
+		if c == nil || c.Status != Critical || t.d.vouched(e.Path, *c).DeregisterAfter <= 0 {
 			return host.MaxTTL
 		}
 		return c.DeregisterAfter - min(time.Since(time.UnixMilli(c.Since)), time.Since(t.began))

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -229,4 +230,60 @@ func TestRegisteringAgainGivesACriticalInstanceItsFullTime(t *testing.T) {
 	require.Eventually(t, func() bool { return time.Now().UnixMilli() > first }, time.Minute, time.Millisecond)
 	r.add(r.anon, reg)
 	require.Greater(t, r.cart(r.anon).Instances[0].Checks[0].Since, first)
+}
+
+// forge changes a record as a ZooKeeper client can.
+func (r *rig) forge(e *Entry, edit func(*Entry)) *Entry {
+	r.t.Helper()
+	require.NoError(r.t, r.d.modify(r.t.Context(), r.anon, e, func(now *Entry) error { edit(now); return nil }))
+	forged, err := r.d.load(r.anon, e.Path)
+	require.NoError(r.t, err)
+	return forged
+}
+
+func TestAForgedCheckRenewsNoOtherLease(t *testing.T) {
+	r, ctx := newRig(t, Options{}), t.Context()
+	other, _, err := r.Host().Grant(ctx, host.System(), host.Terms{Class: host.Consul, TTL: time.Hour})
+	require.NoError(t, err)
+	reg := cart("a", Check{ID: "beat", Kind: TTL, Interval: time.Hour, Status: Passing})
+	e := r.add(r.anon, reg)
+	for _, beat := range []func(*Entry){
+		func(forged *Entry) {
+			require.NoError(t, r.Report(ctx, r.anon, host.Consul, forged, "beat", Passing, ""))
+		},
+		func(*Entry) { r.add(r.anon, reg) },
+	} {
+		beat(r.forge(e, func(now *Entry) { now.Checks[0].Lease = other }))
+		require.NotEqual(t, other, r.cart(r.anon).Instances[0].Checks[0].Lease)
+	}
+}
+
+func TestTheLeaderDeletesNothingForWhoeverMayOnlyWrite(t *testing.T) {
+	r, ctx := newRig(t, Options{}), t.Context()
+	beat := Check{ID: "beat", Kind: TTL, Interval: time.Hour, Status: Passing}
+	e := r.add(r.anon, cart("a", beat))
+	noDelete := []znode.ACL{{Perms: znode.PermAll &^ znode.PermDelete, Scheme: znode.SchemeWorld, ID: "anyone"}}
+	_, err := r.Host().Tree(r.anon).SetACL(ctx, "/services/cart", noDelete, znode.AnyVersion)
+	require.NoError(t, err)
+	beat.DeregisterAfter = 2 * maxFirstDelay
+	_, err = r.Register(ctx, r.anon, cart("a", beat))
+	require.ErrorIs(t, err, znode.ErrNoAuth)
+
+	r.forge(e, func(now *Entry) { now.Checks[0].Status, now.Checks[0].DeregisterAfter = Critical, 1 })
+	beat.Status = Critical
+	r.add(r.anon, cart("b", beat)) // its creator may, and its going shows that the leader has looked at the other
+	left := r.until(func(all []*Entry) bool { return !slices.Contains(ids(all), "b") })
+	require.Equal(t, []string{"a"}, ids(left))
+}
+
+func TestAForgedRecordEndsNoSharedLease(t *testing.T) {
+	r, ctx := newRig(t, Options{}), t.Context()
+	lease, _, err := r.Host().Grant(ctx, r.anon, host.Terms{Class: host.Consul, TTL: time.Hour})
+	require.NoError(t, err)
+	a, b := cart("a"), cart("b")
+	a.Lease, b.Lease = lease, lease
+	r.add(r.anon, b)
+	forged := r.forge(r.add(r.anon, a), func(now *Entry) { now.Shared = false })
+	require.NoError(t, r.Deregister(ctx, r.anon, host.Consul, forged))
+	require.Equal(t, []string{"b"}, ids(r.cart(r.anon).Instances))
 }

@@ -3,6 +3,7 @@ package directory
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/roost/roost/internal/host"
@@ -66,38 +67,41 @@ func (c Catalog) Wait(ctx context.Context, name string, after int64) error {
 	return c.cache.await(ctx, c.root, fold(name), after)
 }
 
-// ByID returns the instances of any service whose ID or OwnID is id.
-func (c Catalog) ByID(ctx context.Context, caller *host.Caller, id string) (found []*Entry, err error) {
-	err = c.read(ctx, func(s *shelf) { found = visible(caller, s.byID[id]) })
+// Key names instances of any service.
+type Key struct {
+	ID      string     // their ID or OwnID
+	OfCheck bool       // ID is that of one of their checks instead
+	From    netip.Addr // if set, only those that were registered from it
+}
+
+// Find returns the instances that k names.
+func (c Catalog) Find(ctx context.Context, caller *host.Caller, k Key) (found []*Entry, err error) {
+	err = c.read(ctx, func(s *shelf) {
+		x := s.byID
+		if k.OfCheck {
+			x = s.byCheck
+		}
+		found = visible(caller, x.from(k.ID, k.From))
+	})
 	return found, err
 }
 
-// ByCheck returns the instances that have a check with this id.
-func (c Catalog) ByCheck(ctx context.Context, caller *host.Caller, id string) (found []*Entry, err error) {
-	err = c.read(ctx, func(s *shelf) { found = visible(caller, s.byCheck[id]) })
-	return found, err
-}
-
-// Locate is ByID for a write: it returns those that accept likes, and at least one.
-// It fails with registry.ErrNotFound only once this member is up to date, since
-// the instance may just have registered with another.
-func (c Catalog) Locate(ctx context.Context, caller *host.Caller, id string, accept func(*Entry) bool) ([]*Entry, error) {
-	return locate(ctx, c.d.host.Sync, id, accept, func() ([]*Entry, error) { return c.ByID(ctx, caller, id) })
-}
-
-// LocateCheck is to ByCheck as Locate is to ByID. It is for heartbeats, so it logs nothing.
-func (c Catalog) LocateCheck(ctx context.Context, caller *host.Caller, id string, accept func(*Entry) bool) ([]*Entry, error) {
-	return locate(ctx, c.d.host.SyncQuietly, id, accept, func() ([]*Entry, error) { return c.ByCheck(ctx, caller, id) })
-}
-
-func locate(ctx context.Context, sync func(context.Context) error, id string, accept func(*Entry) bool, find func() ([]*Entry, error)) ([]*Entry, error) {
+// Locate is Find for a write: it returns those that accept likes, and at least one.
+// It fails with registry.ErrNotFound only once this member is up to date, since the
+// instance may just have registered with another. A check is named by heartbeats, so
+// looking for one logs nothing.
+func (c Catalog) Locate(ctx context.Context, caller *host.Caller, k Key, accept func(*Entry) bool) ([]*Entry, error) {
+	sync := c.d.host.Sync
+	if k.OfCheck {
+		sync = c.d.host.SyncQuietly
+	}
 	for synced := false; ; synced = true {
-		found, err := find()
+		found, err := c.Find(ctx, caller, k)
 		if found = slices.DeleteFunc(found, func(e *Entry) bool { return !accept(e) }); err != nil || len(found) > 0 {
 			return found, err
 		}
 		if synced {
-			return nil, fmt.Errorf("%w: %q", registry.ErrNotFound, id)
+			return nil, fmt.Errorf("%w: %q", registry.ErrNotFound, k.ID)
 		}
 		if err := sync(ctx); err != nil {
 			return nil, err

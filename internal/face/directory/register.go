@@ -71,7 +71,7 @@ func (c Catalog) register(ctx context.Context, caller *host.Caller, r *Registrat
 	if err != nil {
 		return nil, err
 	}
-	if err := c.d.mayStore(caller, e, old); err != nil {
+	if err := c.d.mayStore(caller, e, old, r.Checks); err != nil {
 		return nil, err
 	}
 	if old != nil && old.Permanent && (r.TTL != 0 || r.Lease != 0) { // it would go with the lease
@@ -124,11 +124,20 @@ func (c Catalog) place(caller *host.Caller, r *Registration) (e, old *Entry, err
 }
 
 // mayStore refuses before fill, which takes leases in the server's own name.
-func (d *Directory) mayStore(caller *host.Caller, e, old *Entry) error {
+func (d *Directory) mayStore(caller *host.Caller, e, old *Entry, checks []Check) error {
+	needed := znode.PermCreate
 	if old != nil {
-		return mayWrite(caller, old)
+		// The leader would delete the node on the caller's behalf.
+		newlyFatal := func(c Check) bool {
+			had := findCheck(old.Checks, c.ID)
+			return c.DeregisterAfter > 0 && (had == nil || d.vouched(old.Path, *had).DeregisterAfter == 0)
+		}
+		if err := mayWrite(caller, old); err != nil || !slices.ContainsFunc(checks, newlyFatal) {
+			return err
+		}
+		needed = znode.PermDelete
 	}
-	if _, acl := d.nearest(e.Path); !caller.May(znode.PermCreate, acl) {
+	if _, acl := d.nearest(e.Path); !caller.May(needed, acl) {
 		return fmt.Errorf("%s: %w", e.Path, znode.ErrNoAuth)
 	}
 	return nil
@@ -225,24 +234,21 @@ func (d *Directory) InheritedACL(caller *host.Caller, path string) []znode.ACL {
 	return acl
 }
 
-// MakeParents makes the missing parents of path, persistent and with the ACL of the
-// node above them. Open ones would leave open all that later inherits from them.
+// MakeParents makes the missing parents of path, as host.MakeParents plans them.
 func (d *Directory) MakeParents(ctx context.Context, caller *host.Caller, path string) error {
-	missing, acl := d.nearest(path)
-	for _, parent := range slices.Backward(missing) {
-		_, err := d.host.Tree(caller).Create(ctx, parent, []byte{}, client.CreateOptions{ACL: acl})
-		if err != nil && !errors.Is(err, znode.ErrNodeExists) {
-			return err
+	return retry(func() (err error) {
+		if ops, _ := d.nearest(path); ops != nil {
+			_, err = d.host.Tree(caller).Multi(ctx, ops...)
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 // ancestry returns the operations that make the missing parents of path, and the
 // ACL for them all. These clients cannot name an ACL, so it is that of the
 // nearest node above, widened if the caller could not otherwise keep its instance.
 func (d *Directory) ancestry(caller *host.Caller, path string) (ops []client.Op, acl []znode.ACL) {
-	missing, acl := d.nearest(path)
+	ops, acl = d.nearest(path)
 	if !caller.May(znode.PermRead, acl) || !caller.May(znode.PermWrite, acl) || !caller.May(znode.PermDelete, acl) {
 		acl = slices.Clone(acl)
 		for _, id := range caller.Identities {
@@ -251,23 +257,14 @@ func (d *Directory) ancestry(caller *host.Caller, path string) (ops []client.Op,
 			}
 		}
 	}
-	for _, parent := range slices.Backward(missing) {
-		ops = append(ops, client.CreateOp(parent, []byte{}, client.CreateOptions{Mode: znode.Container, ACL: acl}))
+	for i := range ops {
+		ops[i].Options = client.CreateOptions{Mode: znode.Container, ACL: acl}
 	}
 	return ops, acl
 }
 
-// nearest returns the missing parents of path, deepest first, and the ACL of the node above them.
-func (d *Directory) nearest(path string) (missing []string, acl []znode.ACL) {
-	acl = znode.OpenACL()
-	d.host.Read(host.System(), func(v host.View) {
-		for parent, _ := znode.Split(path); parent != "/"; parent, _ = znode.Split(parent) {
-			if node, err := v.Get(parent); err == nil {
-				acl = node.ACL
-				return
-			}
-			missing = append(missing, parent)
-		}
-	})
-	return missing, acl
+// nearest is host.MakeParents for a caller who need not be able to read the node above.
+func (d *Directory) nearest(path string) (ops []client.Op, acl []znode.ACL) {
+	d.host.Read(host.System(), func(v host.View) { ops, acl, _ = host.MakeParents(v, path) }) // the system reads all
+	return ops, acl
 }

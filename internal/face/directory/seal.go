@@ -18,9 +18,11 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-// A probe is stored in its instance's record, which ZooKeeper clients can read and
-// write. Left plain, its headers would give secrets away, and a forged source
-// address would send the leader anywhere. So it is encrypted, and bound to its node.
+// A check is stored in its instance's record, which ZooKeeper clients can read and
+// write, and the leader acts on it with all rights. Left plain, a probe's headers
+// would give secrets away, and a forger could send the leader to any address, have it
+// renew another's lease, or have it delete a node. So a seal encrypts the probe, and
+// binds it, the lease and DeregisterAfter to the node.
 
 // keyPath holds the key. No client but the super user can make a node there. An
 // unreadable node would fail every walk of the tree, so the node is readable and
@@ -39,7 +41,7 @@ func newKeyACL() []znode.ACL {
 	}
 }
 
-// errand is what a seal holds.
+// errand is what the seal of an HTTP or TCP check holds.
 type errand struct {
 	Probe
 	Kind Kind
@@ -50,7 +52,7 @@ type sealer struct{ cipher.AEAD }
 
 var errBrokenSeal = errors.New("these servers did not store this check here; register the instance again")
 
-// loadSealer fails with znode.ErrNoNode until the first probe has been registered.
+// loadSealer fails with znode.ErrNoNode until something has been sealed.
 func (d *Directory) loadSealer() (*sealer, error) {
 	if s := d.sealer.Load(); s != nil {
 		return s, nil
@@ -84,26 +86,52 @@ func (d *Directory) Cipher(ctx context.Context) (cipher.AEAD, error) {
 	return s, err
 }
 
-// seal returns old if that already holds the errand, so that the record stays the same.
-func (d *Directory) seal(ctx context.Context, path string, job errand, old []byte) ([]byte, error) {
-	s, err := d.Cipher(ctx)
-	if err != nil {
-		return nil, err
-	}
-	plain, _ := json.Marshal(job) // plain fields cannot fail
-	if held, err := s.Open(nil, nil, old, []byte(path)); err == nil && bytes.Equal(held, plain) {
-		return old, nil
-	}
-	return s.Seal(nil, nil, plain, []byte(path)), nil
+// terms are what a check's seal vouches for, beside what it holds.
+func (c *Check) terms(path string) []byte {
+	return fmt.Appendf(nil, "%s\x00%s\x00%d\x00%d", path, c.Kind, c.DeregisterAfter, c.Lease)
 }
 
-func (d *Directory) unseal(path string, sealed []byte) (job errand, _ error) {
-	s, err := d.loadSealer()
-	if err != nil {
-		return job, errBrokenSeal
+// isInert reports whether c asks nothing of the leader that its record's writer could not do.
+func (c *Check) isInert() bool { return c.Kind == TTL && c.Lease == 0 && c.DeregisterAfter == 0 }
+
+// seal keeps the seal that c has if that fits, so that the record stays the same.
+func (d *Directory) seal(ctx context.Context, path string, c *Check, content []byte) error {
+	if c.isInert() {
+		c.Sealed = nil
+		return nil
 	}
-	plain, err := s.Open(nil, nil, sealed, []byte(path))
-	if err != nil || json.Unmarshal(plain, &job) != nil {
+	if held, err := d.unseal(path, c); err == nil && bytes.Equal(held, content) {
+		return nil
+	}
+	s, err := d.Cipher(ctx)
+	if err == nil {
+		c.Sealed = s.Seal(nil, nil, content, c.terms(path))
+	}
+	return err
+}
+
+func (d *Directory) unseal(path string, c *Check) ([]byte, error) {
+	if s, err := d.loadSealer(); err == nil {
+		if content, err := s.Open(nil, nil, c.Sealed, c.terms(path)); err == nil {
+			return content, nil
+		}
+	}
+	return nil, errBrokenSeal
+}
+
+// vouched returns c, without its Lease and DeregisterAfter unless these servers set them.
+func (d *Directory) vouched(path string, c Check) Check {
+	if !c.isInert() {
+		if _, err := d.unseal(path, &c); err != nil {
+			c.Lease, c.DeregisterAfter = 0, 0
+		}
+	}
+	return c
+}
+
+func (d *Directory) errandOf(path string, c *Check) (job errand, _ error) {
+	content, err := d.unseal(path, c)
+	if err != nil || json.Unmarshal(content, &job) != nil {
 		return job, errBrokenSeal
 	}
 	return job, nil

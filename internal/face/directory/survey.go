@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/registry"
+	"github.com/roost/roost/znode"
 )
 
 // Root returns the path of the node that holds the catalog's services.
@@ -25,6 +27,18 @@ func (d *Directory) Catalogs(ctx context.Context) (all []Catalog, _ error) {
 		c.mu.RUnlock()
 	}
 	return all, nil
+}
+
+// ServiceAt returns the service whose node is at path, and its catalog. It is empty if
+// caller sees no instance there.
+func (d *Directory) ServiceAt(ctx context.Context, caller *host.Caller, path string) (Catalog, *Service, error) {
+	root, node := znode.Split(path)
+	c := Catalog{d, d.groups, root}
+	if root == registry.DefaultRoot {
+		c = d.Default()
+	}
+	service, err := c.Service(ctx, caller, serviceName(node))
+	return c, service, err
 }
 
 // Unreadable returns the nodes of all catalogs that are in an instance's place but

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/roost/roost/internal/host"
@@ -74,12 +75,21 @@ func Remember[K comparable, V any](m *Memo, key K, build func() V) V {
 type family struct {
 	entries map[string]*Entry // by path
 	index   int64
+	// metadata is the newest instance's. The others' is usually the same.
+	metadata map[string]string
 
 	// Readers build these, holding the cache's read lock and mu.
 	mu      sync.Mutex
 	all     *Service
 	guarded bool                // not everyone may read all of it
 	views   map[string]*Service // by which of all's instances they show
+}
+
+func (f *family) shareMetadata(e *Entry) {
+	if f.metadata == nil || !maps.Equal(f.metadata, e.Metadata) {
+		f.metadata = e.Metadata
+	}
+	e.Metadata = f.metadata
 }
 
 // view returns the merged service as caller sees it, and whether everyone sees that.
@@ -147,8 +157,9 @@ func (c Catalog) list(s *shelf, caller *host.Caller) *Listing {
 			l.Merged, l.Services = append(l.Merged, view), append(l.Services, view.spellings...)
 		}
 	}
+	inside := c.root + "/"
 	for _, e := range c.cache.removed {
-		if _, root := parents(e.Path); root == c.root {
+		if strings.HasPrefix(e.Path, inside) {
 			if allPublic = allPublic && e.guards == nil; e.visibleTo(caller) {
 				l.Removed = append(l.Removed, e)
 			}

@@ -169,16 +169,16 @@ func (f *face) findNode(anyone *host.Caller, name string) (*place, error) {
 		return nil, err
 	}
 	type nodes struct{}
-	known := directory.Remember(&l.Memo, nodes{}, func() map[string]bool {
-		known := map[string]bool{}
-		for _, service := range l.Merged {
+	runsThere := func(service *directory.Service) bool {
+		return directory.Remember(&service.Memo, nodes{}, func() map[string]bool {
+			known := map[string]bool{}
 			for _, e := range service.Instances {
 				known[strings.ToLower(e.Address)] = true
 			}
-		}
-		return known
-	})
-	if t, ok := targetAt(name); ok && known[name] {
+			return known
+		})[name]
+	}
+	if t, ok := targetAt(name); ok && slices.ContainsFunc(l.Merged, runsThere) {
 		return newPlace([]target{t}), nil
 	}
 	return nil, nil

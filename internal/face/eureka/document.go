@@ -5,6 +5,7 @@ import (
 	"compress/flate"
 	"encoding/binary"
 	"hash/crc32"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -15,9 +16,16 @@ import (
 // costs the encoding and compression of one application and not of the registry.
 // Deflate blocks that were compressed apart can be joined into one gzip stream.
 
+// fragment makes each form when it is first asked for. So a registry that is only
+// fetched with gzip never holds its text, which is twenty times the size.
 type fragment struct {
-	plain    []byte
-	deflated func() []byte // whole blocks, of which none is final
+	plain    func() []byte
+	deflated func() deflated
+}
+
+type deflated struct {
+	blocks []byte // whole ones, of which none is final
+	sum    checksum
 }
 
 var compressors = sync.Pool{New: func() any {
@@ -25,21 +33,51 @@ var compressors = sync.Pool{New: func() any {
 	return w
 }}
 
-func newFragment(plain []byte) *fragment {
-	return &fragment{plain, sync.OnceValue(func() []byte {
+func newFragment(encode func() []byte) *fragment {
+	return &fragment{sync.OnceValue(encode), sync.OnceValue(func() deflated {
 		var out bytes.Buffer // it never fails a write
-		w := compressors.Get().(*flate.Writer)
+		plain, w := encode(), compressors.Get().(*flate.Writer)
 		defer compressors.Put(w)
 		w.Reset(&out)
 		_, _ = w.Write(plain)
 		_ = w.Flush()
-		return out.Bytes()
+		return deflated{bytes.Clone(out.Bytes()), checksumOf(plain)}
 	})}
+}
+
+func literal(text string) *fragment { return newFragment(func() []byte { return []byte(text) }) }
+
+// checksum is what a gzip stream ends with. Those of two texts can be joined
+// without the texts, since a CRC is the remainder of a polynomial.
+type checksum struct {
+	crc, size uint32
+	shift     uint32 // x to the power of the text's bits
+}
+
+// These are polynomials as the CRC has them, with x⁰ in the top bit.
+const polynomialOne, polynomialByte = 1 << 31, 1 << (31 - 8)
+
+func checksumOf(text []byte) checksum {
+	c := checksum{crc32.ChecksumIEEE(text), uint32(len(text)), polynomialOne}
+	for n, square := len(text), uint32(polynomialByte); n > 0; n, square = n/2, multiply(square, square) {
+		if n%2 == 1 {
+			c.shift = multiply(c.shift, square)
+		}
+	}
+	return c
+}
+
+// multiply is modulo the CRC's polynomial.
+func multiply(a, b uint32) (product uint32) {
+	for ; a != 0; a <<= 1 {
+		product ^= b * (a >> 31)
+		b = b>>1 ^ crc32.IEEE*(b&1)
+	}
+	return product
 }
 
 type document struct {
 	parts   []*fragment
-	size    int
 	gzipped func() []byte
 }
 
@@ -49,31 +87,35 @@ const (
 )
 
 func newDocument(parts ...*fragment) *document {
-	d := &document{parts: parts}
-	for _, part := range parts {
-		d.size += len(part.plain)
-	}
-	d.gzipped = sync.OnceValue(func() []byte {
-		pieces, sum := [][]byte{[]byte(gzipHeader)}, uint32(0)
+	return &document{parts, sync.OnceValue(func() []byte {
+		var crc, size uint32
+		pieces := [][]byte{[]byte(gzipHeader)}
 		for _, part := range parts {
-			pieces, sum = append(pieces, part.deflated()), crc32.Update(sum, crc32.IEEETable, part.plain)
+			d := part.deflated()
+			pieces, crc, size = append(pieces, d.blocks), multiply(crc, d.sum.shift)^d.sum.crc, size+d.sum.size
 		}
-		trailer := binary.LittleEndian.AppendUint32([]byte(finalBlock), sum)
-		return bytes.Join(append(pieces, binary.LittleEndian.AppendUint32(trailer, uint32(d.size))), nil)
-	})
-	return d
+		trailer := binary.LittleEndian.AppendUint32([]byte(finalBlock), crc)
+		return bytes.Join(append(pieces, binary.LittleEndian.AppendUint32(trailer, size)), nil)
+	})}
 }
 
 // send ignores a client that leaves.
 func (d *document) send(w http.ResponseWriter, compress bool) {
+	var body net.Buffers
 	if compress {
 		w.Header().Set("Content-Encoding", "gzip")
-		d = newDocument(newFragment(d.gzipped()))
+		body = net.Buffers{d.gzipped()}
+	} else {
+		for _, part := range d.parts {
+			body = append(body, part.plain())
+		}
 	}
-	w.Header().Set("Content-Length", strconv.Itoa(d.size))
-	for _, part := range d.parts {
-		_, _ = w.Write(part.plain)
+	size := 0
+	for _, piece := range body {
+		size += len(piece)
 	}
+	w.Header().Set("Content-Length", strconv.Itoa(size))
+	_, _ = body.WriteTo(w)
 }
 
 func acceptsGzip(header http.Header) bool {

@@ -69,7 +69,7 @@ func badRequest(err error) error { return &web.Error{Status: http.StatusBadReque
 
 // locate finds the instance with this id in the path's application, for a write.
 func (c *call) locate(id string, accept func(*directory.Entry) bool) (*directory.Entry, error) {
-	found, err := c.catalog.Locate(c.Context(), c.caller, id, func(e *directory.Entry) bool { return c.means(e, id) && accept(e) })
+	found, err := c.catalog.Locate(c.Context(), c.caller, directory.Key{ID: id}, func(e *directory.Entry) bool { return c.means(e, id) && accept(e) })
 	if err != nil {
 		return nil, err
 	}

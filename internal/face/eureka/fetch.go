@@ -67,23 +67,25 @@ func countAll(l *directory.Listing) counts {
 
 // encodeApp returns nil if there is nothing to show.
 func encodeApp(f format, name string, live, removed []*directory.Entry) *fragment {
-	out := application{Name: name}
-	for i, e := range slices.Concat(removed, live) {
-		if out.Instances = append(out.Instances, describe(e)); i < len(removed) {
-			out.Instances[i].Action = deleted
-		}
-	}
-	if out.Instances == nil {
+	if len(live)+len(removed) == 0 {
 		return nil
 	}
-	return newFragment(encode(f, "application", &out))
+	return newFragment(func() []byte {
+		out := application{Name: name}
+		for i, e := range slices.Concat(removed, live) {
+			if out.Instances = append(out.Instances, describe(e)); i < len(removed) {
+				out.Instances[i].Action = deleted
+			}
+		}
+		return encode(f, "application", &out)
+	})
 }
 
 func (a *app) whole(f format) *fragment {
 	return directory.Remember(a.memo, f, func() *fragment { return encodeApp(f, a.name, a.instances, nil) })
 }
 
-var comma = newFragment([]byte(","))
+var comma = literal(",")
 
 // applications joins fragments, of which any may be nil.
 func applications(f format, version int64, c counts, apps []*fragment) *document {
@@ -91,7 +93,7 @@ func applications(f format, version int64, c counts, apps []*fragment) *document
 	if f == asJSON {
 		head, tail = `{"applications":{"versions__delta":"%d","apps__hashcode":"%s","application":[`, `]}}`
 	}
-	parts := []*fragment{newFragment(fmt.Appendf(nil, head, version, c.hashCode()))}
+	parts := []*fragment{literal(fmt.Sprintf(head, version, c.hashCode()))}
 	for _, part := range apps {
 		if part == nil {
 			continue
@@ -101,7 +103,7 @@ func applications(f format, version int64, c counts, apps []*fragment) *document
 		}
 		parts = append(parts, part)
 	}
-	return newDocument(append(parts, newFragment([]byte(tail)))...)
+	return newDocument(append(parts, literal(tail))...)
 }
 
 // single is the reply that holds one value.
@@ -109,7 +111,7 @@ func single(f format, name string, value *fragment) *document {
 	if f == asXML {
 		return newDocument(value)
 	}
-	return newDocument(newFragment([]byte(`{"`+name+`":`)), value, newFragment([]byte("}")))
+	return newDocument(literal(`{"`+name+`":`), value, literal("}"))
 }
 
 func (c *call) format() format { return formatOf(c.Header.Get("Accept")) }
@@ -238,19 +240,38 @@ func (a *app) byVIP() map[vip][]*directory.Entry {
 	})
 }
 
+// appsByVIP returns the applications in which an instance has each VIP.
+func appsByVIP(l *directory.Listing) map[vip][]*app {
+	type key struct{}
+	return directory.Remember(&l.Memo, key{}, func() map[vip][]*app {
+		found := map[vip][]*app{}
+		for _, service := range l.Merged {
+			a := appOf(service)
+			for v := range a.byVIP() {
+				found[v] = append(found[v], a)
+			}
+		}
+		return found
+	})
+}
+
+// at returns the instances that have a VIP.
+func (a *app) at(v vip) *app {
+	entries := a.byVIP()[v]
+	if len(entries) == len(a.instances) {
+		return a
+	}
+	return directory.Remember(a.memo, v, func() *app { return &app{a.name, entries, count(entries), new(directory.Memo)} })
+}
+
 func (c *call) getVIP(v vip) error {
 	return c.list(func(l *directory.Listing, f format) *document {
 		var apps []*fragment
 		total := counts{}
-		for _, service := range l.Merged {
-			a := appOf(service)
-			if entries := a.byVIP()[v]; len(entries) == len(a.instances) {
-				apps = append(apps, a.whole(f))
-				total.add(a.counts)
-			} else if entries != nil {
-				apps = append(apps, encodeApp(f, a.name, entries, nil))
-				total.add(count(entries))
-			}
+		for _, a := range appsByVIP(l)[v] {
+			a = a.at(v)
+			apps = append(apps, a.whole(f))
+			total.add(a.counts)
 		}
 		return applications(f, 1, total, apps)
 	})
@@ -269,13 +290,13 @@ func (c *call) getApp() error {
 
 func (c *call) getInstance() error {
 	id := c.PathValue("id")
-	found, err := c.catalog.ByID(c.Context(), c.caller, id)
+	found, err := c.catalog.Find(c.Context(), c.caller, directory.Key{ID: id})
 	if err != nil {
 		return err
 	}
 	for _, e := range found {
 		if c.means(e, id) {
-			return c.send(single(c.format(), "instance", newFragment(encode(c.format(), "instance", describe(e)))), false)
+			return c.send(single(c.format(), "instance", literal(string(encode(c.format(), "instance", describe(e))))), false)
 		}
 	}
 	return fmt.Errorf("%w: %.100q", registry.ErrNotFound, id)

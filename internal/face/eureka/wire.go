@@ -1,6 +1,7 @@
 package eureka
 
 import (
+	"bytes"
 	"encoding/json"
 	"encoding/xml"
 	"fmt"
@@ -182,7 +183,7 @@ func formatOf(header string) format {
 
 // encode returns value as an XML element called name, or as a bare JSON value.
 func encode[T instance | application](f format, name string, value *T) []byte {
-	var out strings.Builder
+	var out bytes.Buffer
 	var err error
 	if f == asJSON {
 		err = json.NewEncoder(&out).Encode(value)
@@ -192,5 +193,5 @@ func encode[T instance | application](f format, name string, value *T) []byte {
 	if err != nil {
 		panic(fmt.Sprintf("eureka: cannot encode an %s: %v", name, err)) // it is all strings, and numbers that we made
 	}
-	return []byte(strings.TrimSuffix(out.String(), "\n"))
+	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/nacos/payload"
 	"github.com/roost/roost/internal/face/web"
+	"github.com/roost/roost/internal/fanout"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/znode"
 )
@@ -191,7 +192,7 @@ func (c *connection) hold(ctx context.Context, caller *host.Caller, k serviceKey
 	}
 	var now []*directory.Entry
 	defer func() {
-		now = append(now, old...)
+		now = slices.DeleteFunc(append(now, old...), func(e *directory.Entry) bool { return e == nil })
 		if c.count += len(now) - len(c.held[k]); len(now) == 0 {
 			delete(c.held, k)
 		} else {
@@ -211,19 +212,27 @@ func (c *connection) hold(ctx context.Context, caller *host.Caller, k serviceKey
 		}
 		go c.keep(c.lease)
 	}
-	wanted := map[string]bool{}
-	replaced := func(e *directory.Entry) bool { return wanted[e.ID] }
+	// The writes are made together, so that they share the log's syncs.
+	now = make([]*directory.Entry, len(instances))
+	last := map[string]int{} // of an instance that is listed twice, the last counts
 	for i := range instances {
-		var e *directory.Entry
-		if e, err = c.register(ctx, caller, k, &instances[i], c.lease); err != nil {
-			break
-		}
-		now, wanted[e.ID] = append(now, e), true
+		last[instances[i].id(k)] = i
 	}
-	for old = slices.DeleteFunc(old, replaced); err == nil && len(old) > 0; {
-		if err = patiently(ctx, func() error { return unlessMissing(c.catalog(k.scope).Deregister(ctx, caller, host.Nacos, old[0])) }); err == nil {
-			old = old[1:]
+	err = fanout.Each(len(instances), func(i int) (err error) {
+		if last[instances[i].id(k)] == i {
+			now[i], err = c.register(ctx, caller, k, &instances[i], c.lease)
 		}
+		return err
+	})
+	old = slices.DeleteFunc(old, func(e *directory.Entry) bool { i, wanted := last[e.ID]; return wanted && now[i] != nil })
+	if err == nil {
+		err = fanout.Each(len(old), func(i int) error {
+			err := patiently(ctx, func() error { return unlessMissing(c.catalog(k.scope).Deregister(ctx, caller, host.Nacos, old[i])) })
+			if err == nil {
+				old[i] = nil
+			}
+			return err
+		})
 	}
 	return err
 }

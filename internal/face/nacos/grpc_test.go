@@ -178,3 +178,18 @@ func TestBadMessagesAreRefusedWithTheirCause(t *testing.T) {
 	require.ErrorContains(t, err, "the limit is 4194304")
 	p.ask("HealthCheckRequest", "{}")
 }
+
+func TestABatchReplacesTheLastAndCountsARepeatedInstanceOnce(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	p := r.dial()
+	for _, first := range []int{100, 200} {
+		var listed, want []string
+		for port := first; port < first+150; port++ {
+			listed = append(listed, fmt.Sprintf(`{"ip":"10.0.0.1","port":%d,"healthy":false},{"ip":"10.0.0.1","port":%[1]d}`, port))
+			want = append(want, fmt.Sprint(port))
+		}
+		p.ask("BatchInstanceRequest", `{"type":"batchRegisterInstance","serviceName":"cart","instances":[`+strings.Join(listed, ",")+`]}`)
+		require.Equal(t, strings.Join(want, " "), r.list("serviceName=cart").String())
+	}
+}

@@ -132,20 +132,25 @@ func (l *listener) listen(caller *host.Caller, key docKey, md5 string) (changed 
 	return i.look(), nil
 }
 
-// listenToAll returns those of docs that differ already.
+// listenToAll returns those of docs that differ already. Most calls find none, and need
+// not catch up: if this member is behind, the news follows as it comes.
 func (l *listener) listenToAll(ctx context.Context, caller *host.Caller, docs []held) ([]docKey, error) {
-	if err := l.f.catchUp(ctx); err != nil {
-		return nil, err
-	}
-	changed := []docKey{}
-	for _, doc := range docs {
-		if differs, err := l.listen(caller, doc.docKey, doc.MD5); err != nil {
+	for caughtUp := false; ; caughtUp = true {
+		changed := []docKey{}
+		for _, doc := range docs {
+			if differs, err := l.listen(caller, doc.docKey, doc.MD5); err != nil {
+				return nil, err
+			} else if differs {
+				changed = append(changed, doc.docKey)
+			}
+		}
+		if caughtUp || len(changed) == 0 && !l.f.host.Stale() {
+			return changed, nil
+		}
+		if err := l.f.catchUp(ctx); err != nil {
 			return nil, err
-		} else if differs {
-			changed = append(changed, doc.docKey)
 		}
 	}
-	return changed, nil
 }
 
 // look reports whether the client must fetch the document. One that it may not

@@ -64,7 +64,7 @@ func (f *Face) register(ctx context.Context, caller *host.Caller, k serviceKey, 
 
 // locate finds the entry that a Nacos client registered as in.
 func (f *Face) locate(ctx context.Context, caller *host.Caller, k serviceKey, in *instance) (*directory.Entry, error) {
-	found, err := f.catalog(k.scope).Locate(ctx, caller, in.id(k), func(e *directory.Entry) bool { return e.Name == k.name })
+	found, err := f.catalog(k.scope).Locate(ctx, caller, directory.Key{ID: in.id(k)}, func(e *directory.Entry) bool { return e.Name == k.name })
 	if err != nil {
 		return nil, err
 	}

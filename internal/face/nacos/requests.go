@@ -76,13 +76,14 @@ type response struct {
 	Message    string `json:"message,omitempty"`
 	RequestID  string `json:"requestId"`
 
-	ConnectionID string          `json:"connectionId,omitempty"`
-	Type         string          `json:"type,omitempty"`
-	ServiceInfo  json.RawMessage `json:"serviceInfo,omitempty"`
-	Count        int             `json:"count,omitempty"`
-	ServiceNames []string        `json:"serviceNames,omitzero"`
+	ConnectionID string   `json:"connectionId,omitempty"`
+	Type         string   `json:"type,omitempty"`
+	Count        int      `json:"count,omitempty"`
+	ServiceNames []string `json:"serviceNames,omitzero"`
 	*document
 	ChangedConfigs []docKey `json:"changedConfigs,omitzero"`
+
+	serviceInfo []byte // encoded already
 }
 
 func (r *response) fail(code int, err error) {
@@ -127,7 +128,11 @@ func (c *connection) answer(r *http.Request, m payload.Message) payload.Message 
 		out.fail(web.Status(err), err)
 	}
 	out.RequestID = in.RequestID
-	return payload.Message{Type: kind, Body: marshal(&out)}
+	body := marshal(&out)
+	if out.serviceInfo != nil {
+		body = withField(body, "serviceInfo", out.serviceInfo)
+	}
+	return payload.Message{Type: kind, Body: body}
 }
 
 func (c *connection) dispatch(m payload.Message, in *request, out *response) (kind string, err error) {
@@ -207,7 +212,7 @@ func (c *connection) queryService(r *request, out *response) error {
 	// Dated back, or the client would drop a push in the same millisecond as no newer.
 	q, stamp := query{k, cmp.Or(r.Cluster, r.Clusters), r.HealthyOnly}, time.Now().UnixMilli()-1
 	hosts, _, err := c.hosts(r.ctx, r.caller, q)
-	out.ServiceInfo = q.answer(k.name, pollGRPC, stamp, hosts)
+	out.serviceInfo = q.answer(k.name, pollGRPC, stamp, hosts)
 	return err
 }
 
@@ -221,7 +226,7 @@ func (c *connection) subscribeToService(r *request, out *response) error {
 		c.unsubscribe(q)
 		return c.queryService(r, out)
 	}
-	out.ServiceInfo, err = c.subscribe(r.ctx, r.caller, q)
+	out.serviceInfo, err = c.subscribe(r.ctx, r.caller, q)
 	return err
 }
 

@@ -85,8 +85,8 @@ export function pager({rows, offset, total, size}) {
 }
 
 // namePager pages through a node's children, which are found by name and not by position.
-export function namePager({rows, matches, more}) {
-  return (more || param('after')) && steps(`${number(rows.length)} of ${number(matches)}`,
+export function namePager({rows, matches, more, byAge}) {
+  return (more || param('after')) && steps(`${number(rows.length)} of ${number(matches)}${byAge ? ', oldest first' : ''}`,
     param('after') && {after: ''}, 'First', more && {after: rows.at(-1).name});
 }
 

@@ -76,6 +76,15 @@ func keyOf(path string) string {
 	return strings.Join(parts, "/")
 }
 
+// partOf returns the last part of keyOf(path).
+func partOf(path string) string {
+	_, name := znode.Split(path)
+	if !isShared(path) {
+		name, _ = url.PathUnescape(name) // as in keyOf
+	}
+	return name
+}
+
 // flatName is a key as one node's name.
 func flatName(key string) string { return registry.NodeName(key) }
 

@@ -59,11 +59,11 @@ func TestCASNoticesAKeyThatIsDeletedAndMadeAgain(t *testing.T) {
 		require.NoError(t, err)
 	}
 	replace(ctx)
-	_, index, err := other.Read(caller, Query{Key: "k"})
+	seen, err := other.Read(caller, Query{Key: "k"})
 	require.NoError(t, err)
 
 	slow := &Store{host: &interrupted{h, func() { replace(ctx) }}}
-	done, err := slow.Put(ctx, caller, Put{Key: "k", Value: []byte("ours"), CAS: &index})
+	done, err := slow.Put(ctx, caller, Put{Key: "k", Value: []byte("ours"), CAS: &seen.Index})
 	require.NoError(t, err)
 	require.False(t, done)
 }

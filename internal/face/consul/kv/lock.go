@@ -1,10 +1,13 @@
 package kv
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -14,8 +17,12 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-// freeRetry is the pause after a failure to free the locks of an ended session.
-const freeRetry = time.Second
+const (
+	// freeRetry is the pause after a failure to free the locks of an ended session.
+	freeRetry = time.Second
+	// holdWeight is about the bytes that it takes to free a hold, for each byte of its path.
+	holdWeight = 16
+)
 
 func holdPath(session, key string) string { return holdsRoot + "/" + session + "/" + flatName(key) }
 
@@ -133,28 +140,49 @@ func (s *Store) ended(b host.Batch) (ids []string) {
 	return ids
 }
 
-// free releases or deletes the keys of a session that has ended, one at a time, and
-// then forgets it. Several members may do so at once.
-func (s *Store) free(ctx context.Context, id string) (err error) {
-	for more := true; more && err == nil; {
-		err = s.run(ctx, host.System(), func(t *txn) error {
-			holder, err := t.Get(holdsRoot + "/" + id)
-			if more = err == nil && holder.Stat.NumChildren > 0; !more {
+// free releases or deletes the keys of a session that has ended, and then forgets it.
+// Several members may do so at once.
+func (s *Store) free(ctx context.Context, id string) error {
+	for left := int32(math.MaxInt32); left > 0; {
+		before := left
+		err := s.run(ctx, host.System(), func(t *txn) error {
+			holder, _ := t.Get(holdsRoot + "/" + id) // if it has gone, it has no children
+			if left = holder.Stat.NumChildren; left == 0 {
 				t.removeState(holdsRoot + "/" + id)
 				return nil
 			}
-			session, err := decodeSession(&holder)
-			if err != nil {
-				return err
-			}
-			holds, err := t.Children(holder.Path)
-			for hold := range holds {
-				return t.freeHold(session, &hold)
-			}
-			return err
+			return t.freeSome(&holder)
 		})
+		if lostToAnother := errors.Is(err, znode.ErrThrottled) && left < before; err != nil && (!lostToAnother || left == 0) {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+// freeSome frees as many of a session's holds as suit one transaction.
+func (t *txn) freeSome(holder *host.Node) error {
+	session, err := decodeSession(holder)
+	if err != nil {
+		return err
+	}
+	var some []host.Node
+	holds, _ := t.Children(holder.Path) // it was just read
+	size := 0
+	for hold := range holds {
+		key, _ := t.Get(pathOf(string(hold.Data))) // a release writes the value again
+		if size += len(key.Data) + holdWeight*len(hold.Path); size > maxDeleteBytes && some != nil {
+			break
+		}
+		some = append(some, hold)
+	}
+	slices.SortFunc(some, func(a, b host.Node) int { return bytes.Compare(b.Data, a.Data) }) // children before their parents
+	for i := range some {
+		if err := t.freeHold(session, &some[i]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *txn) freeHold(session *Session, hold *host.Node) error {

@@ -1,12 +1,12 @@
 package kv
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/config"
@@ -61,13 +61,18 @@ func load(v host.View, key string) (slot, error) {
 // slotAt allows for ZooKeeper clients, who write a key's node and not its note. To
 // set the value clears the flags, as a plain PUT does, and to delete it voids the note.
 func slotAt(v host.View, key string, node *host.Node) slot {
-	s := slot{key: key, node: *node, exists: len(node.Data) > 0 || isShared(node.Path) && int(node.Stat.NumChildren) == len(history(v, node))}
+	s := slot{key: key, node: *node, exists: len(node.Data) > 0 || isShared(node.Path) && isLeaf(v, node)}
 	if stored, err := v.Get(notePath(key)); err == nil && stored.Stat.Mzxid >= node.Stat.Czxid && json.Unmarshal(stored.Data, &s.note) == nil {
 		if s.exists = true; stored.Stat.Mzxid < node.Stat.Mzxid {
 			s.Flags = 0
 		}
 	}
 	return s
+}
+
+// isLeaf reports whether a shared node has no child but its history.
+func isLeaf(v host.View, node *host.Node) bool {
+	return node.Stat.NumChildren <= config.HistoryLength && int(node.Stat.NumChildren) == len(history(v, node))
 }
 
 // history names the children of a node that are its earlier versions, and no keys.
@@ -94,49 +99,58 @@ func (s *slot) pair() Pair {
 type Query struct {
 	Key    string
 	Prefix bool
+	// Folders lets one key stand for all that are the same up to the first slash after Key.
+	Folders bool
 }
 
-// Read returns what caller may read of q, sorted by key, and the newest zxid that
-// touched it, deletions included. It fails with znode.ErrNoAuth if caller may not
-// read the key itself, or the folder that the prefix is in.
-func (s *Store) Read(caller *host.Caller, q Query) (pairs []Pair, index int64, err error) {
-	if err := checkKey(q.Key); err != nil {
-		return nil, 0, err
-	}
-	r := reader{index: 1}
-	s.host.Read(inside(caller), func(v host.View) {
-		if r.View = v; q.Prefix {
-			err = r.list(q.Key)
-		} else {
-			err = r.one(q.Key)
-		}
-	})
-	slices.SortFunc(r.pairs, func(a, b Pair) int { return strings.Compare(a.Key, b.Key) })
-	return r.pairs, r.index, err
+// Answer is what a caller may read of a query. It may be shared, and must not be modified.
+type Answer struct {
+	Pairs []Pair        // sorted by key
+	Index int64         // the newest zxid that touched the query, deletions included
+	JSON  func() []byte // of Pairs
 }
 
-// Wait returns once the index that Read gives is above after.
-func (s *Store) Wait(ctx context.Context, caller *host.Caller, q Query, after int64) error {
-	if err := checkKey(q.Key); err != nil {
+// Read fails with znode.ErrNoAuth if caller may not read the key itself, or the
+// folder that the prefix is in.
+func (s *Store) Read(caller *host.Caller, q Query) (*Answer, error) {
+	r := reader{Query: q}
+	err := s.walk(caller, &r)
+	return r.answer(), err
+}
+
+func (s *Store) walk(caller *host.Caller, r *reader) (err error) {
+	if err := checkKey(r.Key); err != nil {
 		return err
 	}
-	paths := []string{pathOf(q.Key)}
-	if q.Prefix {
-		paths = folders(q.Key)
-	}
-	changed, stop := s.follow(paths, func(c host.Change) bool { return strings.HasPrefix(keyOf(c.Path), q.Key) })
-	defer stop()
-	return await(ctx, changed, after, func() (int64, error) {
-		_, index, err := s.Read(caller, q)
-		return index, err
+	r.index, r.caller = 1, inside(caller)
+	s.host.Read(host.System(), func(v host.View) {
+		if r.View = v; r.Prefix {
+			err = r.list()
+		} else {
+			err = r.one(r.Key)
+		}
 	})
+	return err
 }
 
+// reader is one walk of a query.
 type reader struct {
-	host.View
+	sight
+	Query
+	indexOnly bool // it collects no pairs, which is most of the work
+
 	pairs   []Pair
 	index   int64
 	visited int
+}
+
+func (r *reader) answer() *Answer {
+	pairs := r.pairs
+	slices.SortFunc(pairs, func(a, b Pair) int { return strings.Compare(a.Key, b.Key) })
+	return &Answer{pairs, r.index, sync.OnceValue(func() []byte {
+		data, _ := json.Marshal(pairs) // they are numbers, strings and bytes
+		return data
+	})}
 }
 
 func (r *reader) one(key string) error {
@@ -168,16 +182,16 @@ func (r *reader) missing(path string) {
 	}
 }
 
-func (r *reader) list(prefix string) error {
-	for _, path := range folders(prefix) {
+func (r *reader) list() error {
+	for _, path := range folders(r.Key) {
 		folder, err := r.Get(path)
 		switch {
 		case errors.Is(err, znode.ErrNoNode):
 			r.missing(path)
 			err = nil
 		case err == nil:
-			err = r.below(&folder, prefix)
-		case isShared(path+"/") != strings.HasPrefix(prefix, sharedPrefix):
+			err = r.folder(&folder)
+		case isShared(path+"/") != strings.HasPrefix(r.Key, sharedPrefix):
 			err = nil // it is not the folder that was asked for
 		}
 		if err != nil {
@@ -187,29 +201,53 @@ func (r *reader) list(prefix string) error {
 	return nil
 }
 
-func (r *reader) below(parent *host.Node, prefix string) error {
+// folder visits the children that have the prefix, as all below them then do.
+func (r *reader) folder(parent *host.Node) error {
 	r.index = max(r.index, parent.Stat.Pzxid)
-	children, err := r.Children(parent.Path)
-	if err != nil {
-		return err
+	base := keyOf(parent.Path) + "/"
+	if parent.Path == ownRoot {
+		base = ""
 	}
+	rest, _ := strings.CutPrefix(r.Key, base)
+	if len(r.Key) < len(base) { // it is the start of sharedPrefix
+		rest = ""
+	}
+	children, err := r.Children(parent.Path)
 	for node := range children {
-		key := keyOf(node.Path)
-		if !strings.HasPrefix(key, prefix) {
-			continue
-		}
-		if r.visited++; r.visited > maxListed {
-			return fmt.Errorf("the answer is %w: the limit is %d keys, so ask for a longer prefix", client.ErrTooLarge, maxListed)
-		}
-		r.index = max(r.index, node.Stat.Mzxid, node.Stat.Pzxid)
-		if s := slotAt(r, key, &node); s.exists && pathOf(key) == node.Path {
-			r.pairs = append(r.pairs, s.pair())
-		}
-		if node.Stat.NumChildren > 0 {
-			if err := r.below(&node, prefix); err != nil {
+		if strings.HasPrefix(partOf(node.Path), rest) {
+			if _, err := r.visit(&node, base, !r.indexOnly); err != nil {
 				return err
 			}
 		}
 	}
-	return nil
+	return err
+}
+
+// visit accounts for a node and all below it. If wanted, it collects their keys, which
+// start with base. It returns whether those of the node's later siblings are wanted.
+func (r *reader) visit(node *host.Node, base string, wanted bool) (bool, error) {
+	if r.visited++; r.visited > maxListed {
+		return false, fmt.Errorf("the answer is %w: the limit is %d keys, so ask for a longer prefix", client.ErrTooLarge, maxListed)
+	}
+	r.index = max(r.index, node.Stat.Mzxid, node.Stat.Pzxid)
+	inFolder, had, key := r.Folders && len(base) > len(r.Key), len(r.pairs), ""
+	if wanted {
+		key = base + partOf(node.Path)
+		if s := slotAt(r, key, node); s.exists && pathOf(key) == node.Path {
+			r.pairs = append(r.pairs, s.pair())
+		}
+	}
+	if node.Stat.NumChildren > 0 {
+		children, err := r.Children(node.Path)
+		if err != nil {
+			return false, err
+		}
+		more := wanted && (!inFolder || len(r.pairs) == had)
+		for child := range children {
+			if more, err = r.visit(&child, key+"/", more); err != nil {
+				return false, err
+			}
+		}
+	}
+	return wanted && (!inFolder || len(r.pairs) == had), nil
 }

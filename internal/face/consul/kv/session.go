@@ -141,16 +141,6 @@ func (s *Store) Sessions(caller *host.Caller) (sessions []*Session, index int64,
 	return sessions, index, nil
 }
 
-// WaitSessions returns once the index of all sessions is above after.
-func (s *Store) WaitSessions(ctx context.Context, after int64) error {
-	changed, stop := s.follow([]string{sessionsRoot}, func(host.Change) bool { return true })
-	defer stop()
-	return await(ctx, changed, after, func() (index int64, _ error) {
-		s.host.Read(host.System(), func(v host.View) { index = sessionsIndex(v) })
-		return index, nil
-	})
-}
-
 // RenewSession gives a session its full time again. It returns nil if it has ended.
 func (s *Store) RenewSession(ctx context.Context, caller *host.Caller, id string) (*Session, error) {
 	session, _, err := s.Session(caller, id)

@@ -18,6 +18,7 @@ import (
 	"sync"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/znode"
 )
@@ -62,6 +63,8 @@ type Store struct {
 	// These only spare this member's writers from refusing each other.
 	putting  [guards]sync.Mutex
 	deleting sync.Mutex
+
+	waiters waiters
 }
 
 // New returns the store of h. Whenever h leads, it frees the locks of ended sessions.
@@ -82,6 +85,8 @@ type txn struct {
 	caller *host.Caller
 	ops    []client.Op
 	lease  host.Terms // if set, granted to own the ephemeral nodes
+	// document, if set, replaces that version in the same transaction, and keeps it in the history.
+	document *config.Document
 
 	counted [guards]bool
 	removed map[string]int32 // how many children of each node
@@ -109,6 +114,9 @@ func (s *Store) run(ctx context.Context, caller *host.Caller, plan func(*txn) er
 		switch {
 		case err != nil || len(t.ops) == 0:
 			return err
+		case t.document != nil:
+			documents := config.NewStore(s.host.Tree(insider), config.Options{Unchecked: true})
+			_, err = documents.Set(ctx, t.document.Name, t.document.Data, t.document.Version, t.ops...)
 		case t.lease.TTL != 0:
 			t.lease.Class = host.Consul
 			_, _, err = s.host.Grant(ctx, insider, t.lease, t.ops...)
@@ -149,17 +157,10 @@ func (t *txn) createState(path string, data []byte) {
 	t.add(client.CreateOp(path, data, client.CreateOptions{ACL: stateACL()}))
 }
 
-// makeParents returns the ACL for path and its new parents. Consul's clients cannot
-// name one, so it is that of the nearest node above. The parents are not containers,
-// since one may later be given a value, which must outlast its children.
+// makeParents returns the ACL for path.
 func (t *txn) makeParents(path string) ([]znode.ACL, error) {
-	parent, _ := znode.Split(path)
-	node, err := t.Get(parent)
-	if !errors.Is(err, znode.ErrNoNode) {
-		return node.ACL, at(parent, err)
-	}
-	acl, err := t.makeParents(parent)
-	t.add(client.CreateOp(parent, []byte{}, client.CreateOptions{ACL: acl}))
+	ops, acl, err := host.MakeParents(t, path)
+	t.ops = append(t.ops, ops...)
 	return acl, err
 }
 
@@ -189,40 +190,5 @@ func (t *txn) countDeletion(key string) {
 func (t *txn) removeState(path string) {
 	if node, err := t.Get(path); err == nil {
 		t.add(client.DeleteOp(path, node.Stat.Version))
-	}
-}
-
-// follow signals every change at or below paths that matters, and once at the start.
-func (s *Store) follow(paths []string, matters func(host.Change) bool) (changed <-chan struct{}, stop func()) {
-	signal := make(chan struct{}, 1)
-	var subscriptions []host.Subscription
-	for _, path := range paths {
-		subscriptions = append(subscriptions, s.host.Subscribe(path, host.FromNow, func(b host.Batch) {
-			if b.Reset || slices.ContainsFunc(b.Changes, matters) {
-				select {
-				case signal <- struct{}{}:
-				default:
-				}
-			}
-		}))
-	}
-	return signal, func() {
-		for _, subscription := range subscriptions {
-			subscription.Close()
-		}
-	}
-}
-
-// await returns once index is above after, or fails.
-func await(ctx context.Context, changed <-chan struct{}, after int64, index func() (int64, error)) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-changed:
-			if now, err := index(); err != nil || now > after {
-				return err
-			}
-		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/znode"
 )
@@ -71,7 +72,7 @@ func (t *txn) put(p *Put) (bool, error) {
 		}
 		next.Session = ""
 		t.removeState(holdPath(p.Release, p.Key))
-	case len(s.node.Data) > 0 && len(p.Value) > 0 && p.Flags == 0 && !bytes.Equal(s.node.Data, p.Value):
+	case len(s.node.Data) > 0 && len(p.Value) > 0 && p.Flags == 0 && !bytes.Equal(s.node.Data, p.Value) && !isDocument(t, &s.node):
 		// This relies on nothing that was read, so no other writer can starve it.
 		t.add(client.SetOp(s.node.Path, p.Value, znode.AnyVersion))
 		return true, nil
@@ -90,12 +91,22 @@ func (s *slot) modifyIndex() int64 {
 	return s.node.Stat.Mzxid
 }
 
+// isDocument tells a node that has a history from the top of Spring's nodes, in which
+// Spring would read that as properties.
+func isDocument(v host.View, node *host.Node) bool {
+	parent, _ := znode.Split(node.Path)
+	return parent == sharedRoot && isLeaf(v, node)
+}
+
 // store always writes the key's node, whose version thereby guards the note too.
 func (t *txn) store(s *slot, value []byte, n note) error {
 	t.requireNoDeletion(s.key)
-	if s.node.Path != "" {
+	switch {
+	case s.node.Path != "" && !bytes.Equal(s.node.Data, value) && isDocument(t, &s.node):
+		t.document = &config.Document{Name: s.key[len(sharedPrefix):], Data: value, Version: s.node.Stat.Version}
+	case s.node.Path != "":
 		t.add(client.SetOp(s.node.Path, value, s.node.Stat.Version))
-	} else {
+	default:
 		path := pathOf(s.key)
 		acl, err := t.makeParents(path)
 		if err != nil {
@@ -130,7 +141,11 @@ func (s *Store) Delete(ctx context.Context, caller *host.Caller, key string, cas
 // DeleteTree removes the keys that start with prefix. Up to a few thousand go as one change.
 func (s *Store) DeleteTree(ctx context.Context, caller *host.Caller, prefix string) error {
 	// Those that the caller cannot see are listed too, so that it is refused rather than told that they are gone.
-	pairs, _, err := s.Read(host.System(), Query{Key: prefix, Prefix: true})
+	listed, err := s.Read(host.System(), Query{Key: prefix, Prefix: true})
+	if err != nil {
+		return err
+	}
+	pairs := listed.Pairs
 	s.deleting.Lock()
 	defer s.deleting.Unlock()
 	for err == nil && len(pairs) > 0 {
