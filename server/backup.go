@@ -17,7 +17,7 @@ import (
 // it lasts maxBackupTime or, like any other, stops reading.
 const maxBackupTime = 30 * time.Minute
 
-// freeze holds up requests only while it copies the tables of pages and sessions.
+// freeze holds up requests only while it copies the sessions and the access lists.
 func (s *Server) freeze() *state.Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -1,5 +1,8 @@
 // Package watch holds watch events and the table that says who gets them.
 //
+// An event reaches each watcher once, and costs nothing for the watches that it
+// does not fire.
+//
 // The package is pure: it does no I/O, reads no clock and starts no goroutine.
 package watch
 

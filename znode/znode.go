@@ -1,6 +1,10 @@
 // Package znode is ZooKeeper's data model: paths, Stat, ACLs, error codes and
 // the tree that holds the nodes.
 //
+// Clients need only the first four. Tree and what goes with it are the server's
+// store: finding a node costs its depth, and adding or removing one costs the same
+// however many siblings it has.
+//
 // The package is pure: it does no I/O, reads no clock and starts no goroutine.
 package znode
 

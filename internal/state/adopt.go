@@ -41,12 +41,12 @@ func Adopt(tree *znode.Tree, sessions []session.Session, zxid int64) (*State, er
 }
 
 func (s *State) findBuiltIns() error {
-	for _, path := range []string{SystemPath, QuotaPath, ConfigPath} {
+	for _, path := range []string{systemPath, quotaPath, ConfigPath} {
 		if ref := s.tree.Find(path); ref == znode.None || s.tree.Lifetime(ref).Kind != znode.Forever {
 			return fmt.Errorf("lacks %s", path)
 		}
 	}
-	s.quotas = s.tree.Find(QuotaPath)
+	s.quotas = s.tree.Find(quotaPath)
 	return nil
 }
 

@@ -14,16 +14,16 @@ import (
 
 // BenchmarkLoad shows whether a node costs more to load in a larger tree.
 func BenchmarkLoad(b *testing.B) {
-	for _, nodes := range []int{1_000_000, 10_000_000} {
+	for _, nodes := range []int{500_000, 5_000_000} {
 		b.Run(strconv.Itoa(nodes), func(b *testing.B) {
-			s, data, acl, parent := state.New(), make([]byte, 100), znode.OpenACL(), znode.Root
+			s, acl, parent := state.New(), znode.OpenACL(), znode.Root
 			for i := range nodes {
 				if i%1000 == 0 {
 					parent = s.Tree().Add(znode.Root, fmt.Sprint("p", i), nil, acl, znode.Lifetime{}, znode.Stamp{})
 				}
-				s.Tree().Add(parent, strconv.Itoa(i), data, acl, znode.Lifetime{}, znode.Stamp{})
+				s.Tree().Add(parent, strconv.Itoa(i), nil, acl, znode.Lifetime{}, znode.Stamp{})
 			}
-			stored := bytes.NewBuffer(make([]byte, 0, 200*nodes))
+			stored := bytes.NewBuffer(make([]byte, 0, 100*nodes))
 			_, err := s.Snapshot().WriteTo(stored)
 			require.NoError(b, err)
 			for b.Loop() {

@@ -8,7 +8,7 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-// A quota on /p is two nodes that clients make under QuotaPath + "/p". There is
+// A quota on /p is two nodes that clients make under quotaPath + "/p". There is
 // no other record of it.
 const (
 	limitsName = "zookeeper_limits" // count=N,bytes=N[=;byteHardLimit=N;countHardLimit=N]
@@ -69,11 +69,11 @@ func (s *State) charge(quota znode.Ref, growth usage) {
 
 // startQuota counts what is already there, if the new node is a quota's stats.
 func (s *State) startQuota(ref znode.Ref, parentPath string) {
-	if s.tree.Name(ref) != statsName || !strings.HasPrefix(parentPath, QuotaPath+"/") {
+	if s.tree.Name(ref) != statsName || !strings.HasPrefix(parentPath, quotaPath+"/") {
 		return
 	}
 	var used usage
-	if top := s.tree.Find(parentPath[len(QuotaPath):]); top != znode.None {
+	if top := s.tree.Find(parentPath[len(quotaPath):]); top != znode.None {
 		for below := range s.tree.Subtree(top) {
 			used.count++
 			used.bytes += int64(len(s.tree.Data(below)))

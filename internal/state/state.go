@@ -26,8 +26,8 @@ const Level = 1
 
 // The built-in nodes, which cannot be deleted.
 const (
-	SystemPath = "/zookeeper"
-	QuotaPath  = "/zookeeper/quota"
+	systemPath = "/zookeeper"
+	quotaPath  = "/zookeeper/quota"
 	ConfigPath = "/zookeeper/config"
 )
 
@@ -66,7 +66,7 @@ type State struct {
 	tree     *znode.Tree
 	sessions session.Table
 	zxid     int64
-	quotas   znode.Ref // the node at QuotaPath
+	quotas   znode.Ref // the node at quotaPath
 
 	// These last only for the record being applied.
 	observer Observer
@@ -88,8 +88,8 @@ func New() *State {
 		parent, name := znode.Split(path)
 		return t.Add(t.Find(parent), name, []byte{}, znode.OpenACL(), znode.Lifetime{}, znode.Stamp{})
 	}
-	add(SystemPath)
-	add(QuotaPath)
+	add(systemPath)
+	add(quotaPath)
 	t.SetACL(add(ConfigPath), []znode.ACL{{Perms: znode.PermRead, Scheme: znode.SchemeWorld, ID: "anyone"}}, -1)
 
 	// ZooKeeper does not count its built-in nodes as creates, and that shows in
@@ -103,7 +103,7 @@ func New() *State {
 			panic(err)
 		}
 	}
-	return &State{tree: loader.Tree(), quotas: loader.Tree().Find(QuotaPath)}
+	return &State{tree: loader.Tree(), quotas: loader.Tree().Find(quotaPath)}
 }
 
 // Tree returns the tree, for reading only.

@@ -104,7 +104,7 @@ func splittable(path string) bool {
 }
 
 func (s *State) delete(w *wire.Write) znode.Error {
-	if !splittable(w.Path) || w.Path == "/" || w.Path == SystemPath || w.Path == QuotaPath || w.Path == ConfigPath {
+	if !splittable(w.Path) || w.Path == "/" || w.Path == systemPath || w.Path == quotaPath || w.Path == ConfigPath {
 		return znode.ErrBadArguments
 	}
 	parentPath, _ := znode.Split(w.Path)
