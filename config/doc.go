@@ -6,5 +6,5 @@
 // for each change. A version that fails any of that is reported and never used.
 //
 // An editor uses a [Store], which checks a document's syntax, refuses to overwrite
-// a version that its caller has not seen, and keeps what it replaces.
+// a revision that its caller has not seen, and keeps what it replaces.
 package config

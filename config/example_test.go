@@ -11,7 +11,6 @@ import (
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/config"
 	"github.com/roost/roost/server"
-	"github.com/roost/roost/znode"
 )
 
 func must[T any](value T, err error) T {
@@ -52,7 +51,7 @@ func ExampleWatch() {
 	fmt.Println(live.Get())
 
 	for _, text := range []string{"db.host=db1", "timeout=soon"} {
-		must(store.Set(ctx, "cart-prod.properties", []byte(text), znode.AnyVersion))
+		must(store.Set(ctx, "cart-prod.properties", []byte(text), config.Any))
 		err := <-changed
 		fmt.Println(live.Get(), err)
 	}
@@ -70,13 +69,13 @@ func ExampleStore() {
 	store := config.NewStore(c, config.Options{})
 
 	read := must(store.Set(ctx, "cart.yml", []byte("pool: 8\n"), config.Absent))
-	saved := must(store.Set(ctx, "cart.yml", []byte("pool: 16\n"), read.Version))
-	_, err := store.Set(ctx, "cart.yml", []byte("pool: 2\n"), read.Version)
+	saved := must(store.Set(ctx, "cart.yml", []byte("pool: 16\n"), read.Revision))
+	_, err := store.Set(ctx, "cart.yml", []byte("pool: 2\n"), read.Revision)
 	fmt.Println(err)
 
-	fmt.Print(config.Diff(saved, must(store.Rollback(ctx, "cart.yml", read.Version, saved.Version))))
+	fmt.Print(config.Diff(saved, must(store.Rollback(ctx, "cart.yml", read.Version, saved.Revision))))
 	// Output:
-	// version does not match: cart.yml is at version 1, not 0
+	// version does not match: cart.yml has changed, and is now at version 1
 	// --- cart.yml (version 1)
 	// +++ cart.yml (version 2)
 	// @@ -1,1 +1,1 @@

@@ -70,7 +70,7 @@ func dropAll(versions []keptVersion) (ops []client.Op) {
 }
 
 // replace sets a document and keeps its old version.
-func (s *Store) replace(ctx context.Context, path string, old *Document, data []byte, with []client.Op) (znode.Stat, error) {
+func (s *Store) replace(ctx context.Context, path string, old *Document, data []byte) (znode.Stat, error) {
 	kept, err := s.kept(ctx, path)
 	if err != nil {
 		return znode.Stat{}, raced(err)
@@ -79,10 +79,10 @@ func (s *Store) replace(ctx context.Context, path string, old *Document, data []
 	if err != nil {
 		return znode.Stat{}, raced(err)
 	}
-	node := znode.Join(path, fmt.Sprintf("%s%d-%d-%s", historyPrefix, old.Version, old.Stat.Mtime, rand.Text()))
+	node := znode.Join(path, fmt.Sprintf("%s%d-%d-%s", historyPrefix, old.Version, old.Modified.UnixMilli(), rand.Text()))
 	commit := func(acl []znode.ACL) ([]client.Result, error) {
 		ops := []client.Op{client.SetOp(path, data, old.Version), client.CreateOp(node, old.Data, client.CreateOptions{ACL: acl})}
-		return s.commit(ctx, append(ops, dropAll(kept[min(len(kept), HistoryLength-1):])...), with)
+		return s.commit(ctx, append(ops, dropAll(kept[min(len(kept), HistoryLength-1):])...))
 	}
 	readers, complete := readersOf(acl)
 	var results []client.Result
@@ -173,12 +173,12 @@ func (s *Store) versions(ctx context.Context, name string, wanted func(version i
 }
 
 // Rollback is Set with the bytes of the version to, so it makes a new version.
-func (s *Store) Rollback(ctx context.Context, name string, to, version int32) (Document, error) {
+func (s *Store) Rollback(ctx context.Context, name string, to int32, expected Revision) (Document, error) {
 	earlier, err := s.GetVersion(ctx, name, to)
 	if err != nil {
 		return Document{}, err
 	}
-	return s.Set(ctx, name, earlier.Data, version)
+	return s.Set(ctx, name, earlier.Data, expected)
 }
 
 // Diff returns the changes between two versions as a unified diff, which is empty

@@ -20,9 +20,17 @@ const (
 	// MaxDocumentBytes lets a document and the version that it replaces share one
 	// request. A larger one is refused with client.ErrTooLarge.
 	MaxDocumentBytes = 500 << 10
-	// Absent is the version of a document that does not exist. Give it to Set to
-	// create a document and never replace one.
-	Absent int32 = -2
+)
+
+// Revision names one state of a document, for a write that must not overwrite any
+// other. Unlike a Version it never repeats, even if the document is deleted and made
+// again. It is the Mzxid of the document's node.
+type Revision int64
+
+// What a write may expect in place of a Document's Revision.
+const (
+	Any    Revision = -1 // whatever is there
+	Absent Revision = -2 // no document: Set creates one and never replaces one
 )
 
 // Options adjust a Store.
@@ -55,16 +63,16 @@ func NewStore(tree client.Tree, options Options) *Store {
 type Document struct {
 	Name     string
 	Data     []byte
-	Version  int32 // 0 when it was created, and one more for each change
+	Version  int32    // 0 when it was created, and one more for each change
+	Revision Revision // unset for an earlier version
 	Modified time.Time
-	Stat     znode.Stat // of the node; unset for an earlier version
 
 	// Hidden marks, in a History, a version whose Data the caller may not read.
 	Hidden bool
 }
 
 func newDocument(name string, data []byte, stat znode.Stat) Document {
-	return Document{Name: name, Data: data, Version: stat.Version, Modified: time.UnixMilli(stat.Mtime), Stat: stat}
+	return Document{Name: name, Data: data, Version: stat.Version, Revision: Revision(stat.Mzxid), Modified: time.UnixMilli(stat.Mtime)}
 }
 
 func childPath(root, name string) (string, error) {
@@ -99,13 +107,12 @@ func (s *Store) Get(ctx context.Context, name string) (Document, error) {
 	return newDocument(name, data, stat), nil
 }
 
-// Set checks data's syntax and stores it, if the document is at version, which may
-// be Absent or znode.AnyVersion. The version that it replaces joins the history in
-// the same transaction, and so do the operations in with. Equal bytes make no new
-// version.
+// Set checks data's syntax and stores it, if the document is at the revision
+// expected. The version that it replaces joins the history in the same transaction.
+// Equal bytes make no new version.
 //
 // Replacing a document takes the read, write, create and delete permissions on it.
-func (s *Store) Set(ctx context.Context, name string, data []byte, version int32, with ...client.Op) (Document, error) {
+func (s *Store) Set(ctx context.Context, name string, data []byte, expected Revision) (Document, error) {
 	if len(data) > MaxDocumentBytes {
 		return Document{}, fmt.Errorf("%s is %w: it has %d bytes, and the limit is %d", name, client.ErrTooLarge, len(data), MaxDocumentBytes)
 	}
@@ -115,30 +122,30 @@ func (s *Store) Set(ctx context.Context, name string, data []byte, version int32
 		}
 	}
 	data = append([]byte{}, data...) // never null, which Java readers trip over
-	var stat znode.Stat
-	err := s.change(ctx, name, version, func(path string, old *Document) (err error) {
+	var stored Document
+	err := s.change(ctx, name, expected, func(path string, old *Document) error {
 		switch {
 		case old == nil:
-			stat, err = s.create(ctx, path, data, with)
+			made, err := s.tree.CreateStat(ctx, path, data, client.CreateOptions{ACL: s.options.ACL, Parents: client.PersistentParents})
+			stored = newDocument(name, data, made.Stat)
+			return raced(err)
 		case !bytes.Equal(old.Data, data):
-			stat, err = s.replace(ctx, path, old, data, with)
-		default:
-			if stat = old.Stat; len(with) > 0 {
-				_, err = s.commit(ctx, []client.Op{client.CheckOp(path, old.Version)}, with)
-			}
+			stat, err := s.replace(ctx, path, old, data)
+			stored = newDocument(name, data, stat)
+			return err
 		}
-		return err
+		stored = *old
+		return nil
 	})
 	if err != nil {
 		return Document{}, err
 	}
-	return newDocument(name, data, stat), nil
+	return stored, nil
 }
 
-// Delete removes a document and its history, if it is at version or that is
-// znode.AnyVersion, in one transaction with the operations in with.
-func (s *Store) Delete(ctx context.Context, name string, version int32, with ...client.Op) error {
-	return s.change(ctx, name, version, func(path string, old *Document) error {
+// Delete removes a document and its history, if it is at the revision expected.
+func (s *Store) Delete(ctx context.Context, name string, expected Revision) error {
+	return s.change(ctx, name, expected, func(path string, old *Document) error {
 		if old == nil {
 			return fmt.Errorf("%s: %w", path, znode.ErrNoNode)
 		}
@@ -147,7 +154,7 @@ func (s *Store) Delete(ctx context.Context, name string, version int32, with ...
 			return raced(err)
 		}
 		ops := append([]client.Op{client.CheckOp(path, old.Version)}, dropAll(kept)...)
-		_, err = s.commit(ctx, append(ops, client.DeleteOp(path, old.Version)), with)
+		_, err = s.commit(ctx, append(ops, client.DeleteOp(path, old.Version)))
 		return err
 	})
 }
@@ -165,11 +172,11 @@ func raced(err error) error {
 	return err
 }
 
-// change calls write with the document, or nil if there is none, once that is at version.
-func (s *Store) change(ctx context.Context, name string, version int32, write func(path string, old *Document) error) error {
+// change calls write with the document, or nil if there is none, once that is as expected.
+func (s *Store) change(ctx context.Context, name string, expected Revision, write func(path string, old *Document) error) error {
 	path, err := childPath(s.options.Root, name)
 	if err == nil {
-		err = s.tree.Sync(ctx) // the caller may have read its version from a server that is ahead of ours
+		err = s.tree.Sync(ctx) // the caller may have read its revision from a server that is ahead of ours
 	}
 	if err != nil {
 		return err
@@ -177,15 +184,15 @@ func (s *Store) change(ctx context.Context, name string, version int32, write fu
 	for range maxTries {
 		var old Document
 		switch old, err = s.Get(ctx, name); {
-		case errors.Is(err, znode.ErrNoNode) && version != Absent && version != znode.AnyVersion:
-			return fmt.Errorf("%w: %s was expected at version %d, but does not exist", znode.ErrBadVersion, name, version)
+		case errors.Is(err, znode.ErrNoNode) && expected != Absent && expected != Any:
+			return fmt.Errorf("%w: %s was expected at revision %d, but does not exist", znode.ErrBadVersion, name, expected)
 		case errors.Is(err, znode.ErrNoNode):
 			err = write(path, nil)
 		case err != nil:
-		case version == Absent:
+		case expected == Absent:
 			return fmt.Errorf("%w: %s exists already, at version %d", znode.ErrBadVersion, name, old.Version)
-		case version != znode.AnyVersion && version != old.Version:
-			return fmt.Errorf("%w: %s is at version %d, not %d", znode.ErrBadVersion, name, old.Version, version)
+		case expected != Any && expected != old.Revision:
+			return fmt.Errorf("%w: %s has changed, and is now at version %d", znode.ErrBadVersion, name, old.Version)
 		default:
 			err = write(path, &old)
 		}
@@ -196,40 +203,13 @@ func (s *Store) change(ctx context.Context, name string, version int32, write fu
 	return err
 }
 
-// commit applies the store's own operations and then the caller's, whose failures
-// are for the caller to judge.
-func (s *Store) commit(ctx context.Context, own, with []client.Op) ([]client.Result, error) {
-	results, err := s.tree.Multi(ctx, slices.Concat(own, with)...)
-	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= 0 && fault.Index < len(own) {
-		_, name := znode.Split(fault.Path)
-		if IsHistory(name) { // the name is a secret, and would mean nothing to a person
-			fault.Op, fault.Path = "keep the history of", own[0].Path
-		}
-		return nil, raced(err)
-	}
-	return results, err
-}
-
-func (s *Store) create(ctx context.Context, path string, data []byte, with []client.Op) (znode.Stat, error) {
-	if len(with) == 0 {
-		made, err := s.tree.CreateStat(ctx, path, data, client.CreateOptions{ACL: s.options.ACL, Parents: client.PersistentParents})
-		return made.Stat, raced(err)
-	}
-	// A network client's transaction can neither make parents nor return a new node's Stat.
-	if _, _, err := s.tree.Get(ctx, s.options.Root); errors.Is(err, znode.ErrNoNode) {
-		if _, err := s.tree.Create(ctx, s.options.Root, []byte{}, client.CreateOptions{Parents: client.PersistentParents}); err != nil {
-			return znode.Stat{}, raced(err)
+// commit applies ops, the first of which names the document.
+func (s *Store) commit(ctx context.Context, ops []client.Op) ([]client.Result, error) {
+	results, err := s.tree.Multi(ctx, ops...)
+	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= 0 {
+		if _, name := znode.Split(fault.Path); IsHistory(name) { // the name is a secret, and would mean nothing to a person
+			fault.Op, fault.Path = "keep the history of", ops[0].Path
 		}
 	}
-	results, err := s.commit(ctx, []client.Op{client.CreateOp(path, data, client.CreateOptions{ACL: s.options.ACL})}, with)
-	if err != nil {
-		return znode.Stat{}, err
-	}
-	if results[0].Stat.Czxid != 0 {
-		return results[0].Stat, nil
-	}
-	if _, stat, err := s.tree.Exists(ctx, path); err == nil && stat.Version == 0 {
-		return stat, nil
-	}
-	return znode.Stat{}, nil // it was stored all the same, as version 0
+	return results, raced(err)
 }

@@ -44,7 +44,7 @@ func eachTree(t *testing.T, test func(t *testing.T, as func(user string) client.
 
 func set(t *testing.T, tree client.Tree, name, text string) config.Document {
 	t.Helper()
-	d, err := config.NewStore(tree, config.Options{}).Set(t.Context(), name, []byte(text), znode.AnyVersion)
+	d, err := config.NewStore(tree, config.Options{}).Set(t.Context(), name, []byte(text), config.Any)
 	require.NoError(t, err)
 	return d
 }
@@ -66,7 +66,7 @@ func user(name string, perms znode.Perm) znode.ACL {
 	return znode.ACL{Perms: perms, Scheme: znode.SchemeDigest, ID: znode.DigestID(name + ":pw")}
 }
 
-func TestSetStoresTheBytesOnlyIfTheyParseAndTheVersionIsRight(t *testing.T) {
+func TestSetStoresTheBytesOnlyIfTheyParseAndTheRevisionIsRight(t *testing.T) {
 	eachTree(t, func(t *testing.T, as func(string) client.Tree) {
 		tree, ctx := as(""), t.Context()
 		store, text := config.NewStore(tree, config.Options{}), []byte("\ufeffname: café  # note\r\n")
@@ -80,47 +80,45 @@ func TestSetStoresTheBytesOnlyIfTheyParseAndTheVersionIsRight(t *testing.T) {
 		require.Equal(t, text, stored.Data)
 		require.Equal(t, made, set(t, tree, "a.yml", string(text)), "equal bytes make no version")
 
-		for _, stale := range []int32{config.Absent, 1} {
+		for _, stale := range []config.Revision{config.Absent, made.Revision - 1} {
 			_, err = store.Set(ctx, "a.yml", nil, stale)
 			require.ErrorIs(t, err, znode.ErrBadVersion)
 			require.ErrorIs(t, store.Delete(ctx, "a.yml", stale), znode.ErrBadVersion)
 		}
-		_, err = store.Set(ctx, "a.yml", []byte("a: ["), 0)
+		_, err = store.Set(ctx, "a.yml", []byte("a: ["), made.Revision)
 		require.ErrorAs(t, err, new(*config.SyntaxError))
 		for _, name := range []string{"", "..", "x/a.yml", "\x01"} {
-			_, err = store.Set(ctx, name, nil, znode.AnyVersion)
+			_, err = store.Set(ctx, name, nil, config.Any)
 			require.ErrorIs(t, err, znode.ErrInvalidPath)
 		}
 		require.Len(t, history(t, tree, "a.yml"), 1)
 
 		lax, large := config.NewStore(tree, config.Options{Root: "/n/g", Unchecked: true}), make([]byte, config.MaxDocumentBytes+1)
 		for _, large[0] = range []byte{1, 2} {
-			_, err = lax.Set(ctx, "a.yml", large[:config.MaxDocumentBytes], znode.AnyVersion)
+			_, err = lax.Set(ctx, "a.yml", large[:config.MaxDocumentBytes], config.Any)
 			require.NoError(t, err)
 		}
-		_, err = lax.Set(ctx, "a.yml", large, znode.AnyVersion)
+		_, err = lax.Set(ctx, "a.yml", large, config.Any)
 		require.ErrorIs(t, err, client.ErrTooLarge)
 	})
 }
 
-func TestOtherOperationsStandOrFallWithAChange(t *testing.T) {
+func TestAnEditorOfADeletedDocumentCannotTouchItsSuccessor(t *testing.T) {
 	eachTree(t, func(t *testing.T, as func(string) client.Tree) {
 		tree, ctx := as(""), t.Context()
-		store, flags := config.NewStore(tree, config.Options{}), client.CreateOp("/flags", nil, client.CreateOptions{})
-		made, err := store.Set(ctx, "a", []byte("one"), config.Absent, flags)
-		require.NoError(t, err)
-		require.NotZero(t, made.Stat.Czxid)
-		for _, text := range []string{"one", "two"} {
-			_, err = store.Set(ctx, "a", []byte(text), 0, flags)
-			require.ErrorIs(t, err, znode.ErrNodeExists)
-		}
-		require.Equal(t, []string{"0 one"}, history(t, tree, "a"))
-		set(t, tree, "a", "two")
-		require.NoError(t, store.Delete(ctx, "a", 1, client.DeleteOp("/flags", 0)))
+		store := config.NewStore(tree, config.Options{})
+		stale := set(t, tree, "a", "one")
+		require.NoError(t, store.Delete(ctx, "a", set(t, tree, "a", "two").Revision))
 		names, err := store.List(ctx)
 		require.NoError(t, err)
 		require.Empty(t, names)
-		require.ErrorIs(t, store.Delete(ctx, "a", znode.AnyVersion), znode.ErrNoNode)
+		require.ErrorIs(t, store.Delete(ctx, "a", config.Any), znode.ErrNoNode)
+
+		require.Equal(t, stale.Version, set(t, tree, "a", "anew").Version)
+		_, err = store.Set(ctx, "a", []byte("one, edited"), stale.Revision)
+		require.ErrorIs(t, err, znode.ErrBadVersion)
+		require.ErrorIs(t, store.Delete(ctx, "a", stale.Revision), znode.ErrBadVersion)
+		require.Equal(t, []string{"0 anew"}, history(t, tree, "a"))
 	})
 }
 
@@ -136,7 +134,7 @@ func TestEditorsNeverOverwriteEachOtherAndTheHistoryIsBounded(t *testing.T) {
 					d, err := store.Get(t.Context(), "n")
 					n, _ := strconv.Atoi(string(d.Data))
 					if err == nil {
-						_, err = store.Set(t.Context(), "n", fmt.Append(nil, n+1), d.Version)
+						_, err = store.Set(t.Context(), "n", fmt.Append(nil, n+1), d.Revision)
 					}
 					if !errors.Is(err, znode.ErrBadVersion) && !assert.NoError(t, err) {
 						return
@@ -161,14 +159,14 @@ func TestRollbackMakesANewVersionOfOldBytes(t *testing.T) {
 		store := config.NewStore(tree, config.Options{})
 		first, second := set(t, tree, "a.yml", "a: 1\nb: 2\n"), set(t, tree, "a.yml", "a: 1\r\nb: 3\r\n")
 		require.Equal(t, "--- a.yml (version 0)\n+++ a.yml (version 1)\n@@ -1,2 +1,2 @@\n a: 1\n-b: 2\n+b: 3\n", config.Diff(first, second))
-		_, err := tree.Set(ctx, "/config/a.yml", []byte("by: hand"), 1)
+		byHand, err := tree.Set(ctx, "/config/a.yml", []byte("by: hand"), 1)
 		require.NoError(t, err)
 
-		_, err = store.Rollback(ctx, "a.yml", 0, 1)
+		_, err = store.Rollback(ctx, "a.yml", 0, second.Revision)
 		require.ErrorIs(t, err, znode.ErrBadVersion)
-		_, err = store.Rollback(ctx, "a.yml", 1, 2)
+		_, err = store.Rollback(ctx, "a.yml", 1, config.Any)
 		require.ErrorIs(t, err, znode.ErrNoNode)
-		_, err = store.Rollback(ctx, "a.yml", 0, 2)
+		_, err = store.Rollback(ctx, "a.yml", 0, config.Revision(byHand.Mzxid))
 		require.NoError(t, err)
 		require.Equal(t, []string{"3 a: 1\nb: 2\n", "2 by: hand", "0 a: 1\nb: 2\n"}, history(t, tree, "a.yml"))
 		earlier, err := store.GetVersion(ctx, "a.yml", 0)
@@ -199,9 +197,9 @@ func TestTheHistoryIsNoMoreReadableThanItsDocument(t *testing.T) {
 
 		restrict(user("eve", znode.PermRead|znode.PermWrite))
 		require.Equal(t, []string{"3 bob's", "2 hidden", "1 hidden", "0 open"}, history(t, eve, "a"))
-		_, err = config.NewStore(eve, config.Options{}).Rollback(ctx, "a", 1, znode.AnyVersion)
+		_, err = config.NewStore(eve, config.Options{}).Rollback(ctx, "a", 1, config.Any)
 		require.ErrorIs(t, err, znode.ErrNoAuth)
-		_, err = config.NewStore(eve, config.Options{}).Set(ctx, "a", nil, znode.AnyVersion)
+		_, err = config.NewStore(eve, config.Options{}).Set(ctx, "a", nil, config.Any)
 		require.EqualError(t, err, "keep the history of /config/a: permission denied")
 	})
 }

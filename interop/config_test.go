@@ -36,7 +36,12 @@ func TestAProgramsSettingsChangeWholeAndSurviveABadVersion(t *testing.T) {
 		require.NoError(t, err)
 		defer live.Close()
 		for n := range last + 1 {
-			_, err = store.Set(ctx, "application.yml", fmt.Append(nil, "low: ", n), znode.AnyVersion, client.SetOp("/config/cart/high", fmt.Append(nil, n), znode.AnyVersion))
+			_, err = store.Set(ctx, "application.yml", fmt.Append(nil, "unused: ", n), config.Any)
+			require.NoError(t, err)
+		}
+		for n := range last + 1 {
+			_, err = editor.Multi(ctx, client.SetOp("/config/application.yml", fmt.Append(nil, "low: ", n), znode.AnyVersion),
+				client.SetOp("/config/cart/high", fmt.Append(nil, n), znode.AnyVersion))
 			require.NoError(t, err)
 		}
 		for call := ""; call != fmt.Sprint(0, last, nil); {
@@ -47,11 +52,11 @@ func TestAProgramsSettingsChangeWholeAndSurviveABadVersion(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, versions, config.HistoryLength+1)
 
-		_, err = editor.Set(ctx, "/config/application.yml", []byte("low: ["), znode.AnyVersion)
+		broken, err := editor.Set(ctx, "/config/application.yml", []byte("low: ["), znode.AnyVersion)
 		require.NoError(t, err)
 		require.Contains(t, <-seen, fmt.Sprint(0, last)+" /config/application.yml: line")
-		_, err = store.Rollback(ctx, "application.yml", last-1, last+1)
+		_, err = store.Rollback(ctx, "application.yml", last-1, config.Revision(broken.Mzxid))
 		require.NoError(t, err)
-		require.Equal(t, fmt.Sprint(1, last-1, nil), <-seen)
+		require.Equal(t, fmt.Sprint(last, 0, nil), <-seen)
 	})
 }

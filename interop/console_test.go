@@ -148,7 +148,7 @@ func consoleEditsADocument(browser context.Context, t *testing.T) {
 
 	tab.press("Edit")
 	tab.fill("data", `{"pool": 9}`)
-	_, err := config.NewStore(c, config.Options{}).Set(t.Context(), "app.json", []byte(`{"pool": 16}`), 0)
+	_, err := config.NewStore(c, config.Options{}).Set(t.Context(), "app.json", []byte(`{"pool": 16}`), config.Any)
 	require.NoError(t, err)
 	tab.press("Save")
 	tab.press("Replace version 1")

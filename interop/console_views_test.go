@@ -133,7 +133,7 @@ func furnishTree(t *testing.T, c *client.Client, others []*hosttest.Server) {
 	store := config.NewStore(c, config.Options{})
 	const checkout = "server:\n  port: 8080\ndb:\n  url: postgres://${db.host}/checkout\n  pool: 8\n  timeout: 5s\nfeatures:\n  vouchers: true\n"
 	for _, pool := range []string{"pool: 8", "pool: 16", "pool: 32"} {
-		_, err := store.Set(t.Context(), "checkout.yml", []byte(strings.Replace(checkout, "pool: 8", pool, 1)), znode.AnyVersion)
+		_, err := store.Set(t.Context(), "checkout.yml", []byte(strings.Replace(checkout, "pool: 8", pool, 1)), config.Any)
 		require.NoError(t, err)
 	}
 	plant(t, c, "/config/application.properties", "region=eu\n")

@@ -51,12 +51,12 @@ by those of its profiles, with ${key:default} resolved.`,
 				Description: "With - as DATA, the data comes from standard input. The bytes are stored unchanged.",
 				ArgsUsage:   "DOCUMENT [DATA]",
 				Flags: flags(
-					fileFlag("the document"), versionFlag("document"), boolFlag("new", "only if there is no such document"),
+					fileFlag("the document"), revisionFlag(), boolFlag("new", "only if there is no such document"),
 					&cli.StringSliceFlag{Name: "acl", Usage: "with --new, who may do what, as `SCHEME:ID:PERMS` (default: world:anyone:cdrwa)"},
 					sizeFlag(),
 				),
 				CustomHelpTemplate: examples(
-					"roost config set cart.yml --file cart.yml", "roost config set cart-prod.properties 'pool.size=32' --version 4",
+					"roost config set cart.yml --file cart.yml", "roost config set cart-prod.properties 'pool.size=32' --revision 412",
 					"roost config set pay.yml --file pay.yml --new --acl auth::cdrwa --auth amy:hunter2",
 				),
 				Action: action(setDocument),
@@ -84,8 +84,8 @@ A version that does not parse or resolve is reported, and otherwise skipped.`,
 				Name:               "rollback",
 				Usage:              "store an earlier version again, and print the new version",
 				ArgsUsage:          "DOCUMENT VERSION",
-				Flags:              flags(versionFlag("document")),
-				CustomHelpTemplate: examples("roost config rollback cart.yml 3", "roost config rollback cart.yml 3 --version 5"),
+				Flags:              flags(revisionFlag()),
+				CustomHelpTemplate: examples("roost config rollback cart.yml 3", "roost config rollback cart.yml 3 --revision 412"),
 				Action:             storeAction(rollBack),
 			},
 			{
@@ -105,14 +105,14 @@ A version that does not parse or resolve is reported, and otherwise skipped.`,
 				Name:               "rm",
 				Usage:              "remove a document and its history",
 				ArgsUsage:          "DOCUMENT",
-				Flags:              flags(versionFlag("document")),
+				Flags:              flags(revisionFlag()),
 				CustomHelpTemplate: examples("roost config rm cart-dev.yml"),
 				Action: storeAction(func(ctx context.Context, c *call, store *config.Store) error {
-					version, err := c.version()
+					expected, err := c.revision()
 					if err != nil {
 						return err
 					}
-					return store.Delete(ctx, c.args[0], version)
+					return store.Delete(ctx, c.args[0], expected)
 				}),
 			},
 		},
@@ -136,16 +136,31 @@ func (c *call) withStore(acl []znode.ACL, do storeTask) error {
 }
 
 type documentJSON struct {
-	Name     string `json:"name"`
-	Version  int32  `json:"version"`
-	Modified string `json:"modified"`
-	Hidden   bool   `json:"hidden,omitempty"`
-	Diff     string `json:"diff,omitempty"`
+	Name     string          `json:"name"`
+	Version  int32           `json:"version"`
+	Revision config.Revision `json:"revision,omitempty"`
+	Modified string          `json:"modified"`
+	Hidden   bool            `json:"hidden,omitempty"`
+	Diff     string          `json:"diff,omitempty"`
 	subtree.Data
 }
 
 func newDocumentJSON(d *config.Document) documentJSON {
-	return documentJSON{Name: d.Name, Version: d.Version, Modified: timestamp(d.Modified), Hidden: d.Hidden}
+	return documentJSON{Name: d.Name, Version: d.Version, Revision: d.Revision, Modified: timestamp(d.Modified), Hidden: d.Hidden}
+}
+
+func revisionFlag() cli.Flag {
+	return &cli.Int64Flag{Name: "revision", Base: 10, DefaultText: "any", Usage: "only if the document is still at revision `R`, as 'get --json' shows it"}
+}
+
+func (c *call) revision() (config.Revision, error) {
+	if !c.IsSet("revision") {
+		return config.Any, nil
+	}
+	if c.Int64("revision") < 1 {
+		return 0, usagef("--revision takes the positive number that 'roost config get DOCUMENT --json' shows")
+	}
+	return config.Revision(c.Int64("revision")), nil
 }
 
 func parseDocumentVersion(text string) (int32, error) {
@@ -184,18 +199,18 @@ func getConfig(c *call) error {
 
 func setDocument(c *call) error {
 	name := c.args[0]
-	version, err := c.version()
+	expected, err := c.revision()
 	switch {
 	case err != nil:
 		return err
 	case config.FormatOf(name) == "" || path.Ext(name) != strings.ToLower(path.Ext(name)): // no application would read it
 		return usagef("%q must end in .yml, .yaml, .properties or .json, in lower case", name)
-	case c.Bool("new") && c.IsSet("version"):
-		return usagef("give --new or --version, not both")
+	case c.Bool("new") && c.IsSet("revision"):
+		return usagef("give --new or --revision, not both")
 	case c.IsSet("acl") && !c.Bool("new"):
 		return usagef("--acl goes with --new: change the ACL of a document that exists with 'roost acl set'")
 	case c.Bool("new"):
-		version = config.Absent
+		expected = config.Absent
 	}
 	acl, err := parseACL(c, c.StringSlice("acl"))
 	if err != nil {
@@ -209,7 +224,7 @@ func setDocument(c *call) error {
 		return usagef("DATA is missing: give the text, - for standard input, or --file")
 	}
 	return c.withStore(acl, func(ctx context.Context, c *call, store *config.Store) error {
-		return c.printVersion(store.Set(ctx, name, data, version))
+		return c.printVersion(store.Set(ctx, name, data, expected))
 	})
 }
 
@@ -229,11 +244,11 @@ func rollBack(ctx context.Context, c *call, store *config.Store) error {
 	if err != nil {
 		return err
 	}
-	version, err := c.version()
+	expected, err := c.revision()
 	if err != nil {
 		return err
 	}
-	return c.printVersion(store.Rollback(ctx, c.args[0], to, version))
+	return c.printVersion(store.Rollback(ctx, c.args[0], to, expected))
 }
 
 func showHistory(ctx context.Context, c *call, store *config.Store) error {

@@ -1,6 +1,7 @@
 package clitest
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,11 +19,16 @@ func configVersions(t *testing.T, s *Shell) {
 	const first = "\ufeffname: café\r\nport: 80\r\n"
 	require.Equal(t, "0\n", s.Piping(first).OK("config", "set", "cart.yml", "-", "--new"))
 	require.Equal(t, first, s.OK("config", "get", "cart.yml"))
-	require.Equal(t, "1\n", s.OK("config", "set", "cart.yml", "name: café\nport: 81\n", "--version", "0"))
+	revision := func() string {
+		return fmt.Sprint(Decode[struct{ Revision int64 }](t, s.OK("config", "get", "cart.yml", "--json")).Revision)
+	}
+	read := revision()
+	require.Equal(t, "1\n", s.OK("config", "set", "cart.yml", "name: café\nport: 81\n", "--revision", read))
 
-	s.Fails(Conflict, "is at version 1, not 0", "config", "set", "cart.yml", "port: 82", "--version", "0")
+	s.Fails(Conflict, "has changed, and is now at version 1", "config", "set", "cart.yml", "port: 82", "--revision", read)
 	s.Fails(Conflict, "exists already", "config", "set", "cart.yml", "port: 82", "--new")
 	s.Fails(Failure, "cart.yml: line 2, column 8", "config", "set", "cart.yml", "a: 1\nport: a: b")
+	s.Fails(Usage, "positive", "config", "rm", "cart.yml", "--revision=-1")
 	s.Fails(Usage, "must end in", "config", "set", "cart", "port: 82")
 	s.Fails(Usage, "lower case", "config", "set", "cart.YML", "port: 82")
 	s.Fails(Usage, "slash", "config", "set", "../cart.yml", "port: 82")
@@ -30,7 +36,7 @@ func configVersions(t *testing.T, s *Shell) {
 	s.Fails(NotFound, "not in the history", "config", "rollback", "cart.yml", "7")
 
 	require.Contains(t, s.OK("config", "history", "cart.yml", "--diff"), " name: café\n-port: 80\n+port: 81\n")
-	require.Equal(t, "2\n", s.OK("config", "rollback", "cart.yml", "0", "--version", "1"))
+	require.Equal(t, "2\n", s.OK("config", "rollback", "cart.yml", "0", "--revision", revision()))
 	require.Equal(t, first, s.OK("config", "get", "cart.yml"))
 	require.Contains(t, s.OK("config", "get", "cart.yml", "--at", "1"), "81")
 	type version struct {

@@ -194,7 +194,7 @@ func (s *soak) unlessStopping(what string, err error) {
 func (s *soak) documentStore(name string) store {
 	c := s.connect()
 	documents := config.NewStore(c, config.Options{})
-	_, err := documents.Set(harness.Context(s.t), name, []byte(encode(0)), znode.AnyVersion)
+	_, err := documents.Set(harness.Context(s.t), name, []byte(encode(0)), config.Any)
 	require.NoError(s.t, err)
 	return store{
 		read: func(ctx context.Context) (int64, int64, error) {
@@ -203,10 +203,10 @@ func (s *soak) documentStore(name string) store {
 			if err = errors.Join(synced, err); err != nil {
 				return 0, 0, err
 			}
-			return s.decode(document.Data), int64(document.Version), nil
+			return s.decode(document.Data), int64(document.Revision), nil
 		},
 		write: func(ctx context.Context, n, version int64) error {
-			_, err := documents.Set(ctx, name, []byte(encode(n)), int32(version))
+			_, err := documents.Set(ctx, name, []byte(encode(n)), config.Revision(version))
 			return err
 		},
 	}

@@ -85,7 +85,7 @@ func (s *console) document(c *call) (document, error) {
 		return document{}, err
 	}
 	now := history[0]
-	answer := document{revision: revision{now.Version, id(now.Stat.Mzxid)}, Data: now.Data, Format: config.FormatOf(name)}
+	answer := document{revision: revision{now.Version, id(now.Revision)}, Data: now.Data, Format: config.FormatOf(name)}
 	if fault := config.Check(name, now.Data); fault != nil {
 		answer.Fault = fault.Error()
 	}
@@ -121,7 +121,7 @@ func (s *console) storeFor(c *call, in *documentChange) (*config.Store, error) {
 	if err := s.host.Sync(c.ctx); err != nil { // the ACL to inherit may be new
 		return nil, err
 	}
-	in.Version = config.Absent
+	in.Mzxid = id(config.Absent)
 	return config.NewStore(c.tree, config.Options{Root: in.Root, ACL: s.dir.InheritedACL(c.caller, path)}), s.dir.MakeParents(c.ctx, c.caller, path)
 }
 
@@ -135,7 +135,7 @@ func (s *console) checkDocument(_ *call, in documentChange) (config.Format, erro
 func (s *console) setDocument(c *call, in documentChange) (done, error) {
 	store, err := s.storeFor(c, &in)
 	if err == nil {
-		_, err = store.Set(c.ctx, in.Name, in.Data, in.Version)
+		_, err = store.Set(c.ctx, in.Name, in.Data, config.Revision(in.Mzxid))
 	}
 	return done{}, err
 }
@@ -143,7 +143,7 @@ func (s *console) setDocument(c *call, in documentChange) (done, error) {
 func (s *console) rollBack(c *call, in documentChange) (done, error) {
 	store, err := s.storeFor(c, &in)
 	if err == nil {
-		_, err = store.Rollback(c.ctx, in.Name, in.To, in.Version)
+		_, err = store.Rollback(c.ctx, in.Name, in.To, config.Revision(in.Mzxid))
 	}
 	return done{}, err
 }
@@ -151,7 +151,7 @@ func (s *console) rollBack(c *call, in documentChange) (done, error) {
 func (s *console) deleteDocument(c *call, in documentChange) (done, error) {
 	store, err := s.storeFor(c, &in)
 	if err == nil {
-		err = store.Delete(c.ctx, in.Name, in.Version)
+		err = store.Delete(c.ctx, in.Name, config.Revision(in.Mzxid))
 	}
 	return done{}, err
 }

@@ -105,7 +105,7 @@ func TestADocumentWakesItsWatcherAndHidesItsHistory(t *testing.T) {
 	documents := config.NewStore(a.tree, config.Options{})
 	for _, text := range []string{"a=1", "a=2", ""} {
 		changed := a.blocked("kv/config/cart.properties?raw")
-		_, err := documents.Set(t.Context(), "cart.properties", []byte(text), znode.AnyVersion)
+		_, err := documents.Set(t.Context(), "cart.properties", []byte(text), config.Any)
 		require.NoError(t, err)
 		got := changed()
 		require.Equal(t, []any{http.StatusOK, text}, []any{got.status, got.body})

@@ -141,20 +141,20 @@ func (f *Face) publish(ctx context.Context, caller *host.Caller, k docKey, conte
 		return badRequest("content is empty")
 	}
 	return f.change(ctx, caller, k, func(store *config.Store, path string) error {
-		version := znode.AnyVersion
+		expected := config.Any
 		if casMD5 != "" {
 			old, err := store.Get(ctx, k.DataID)
 			if err != nil && !errors.Is(err, znode.ErrNoNode) {
 				return err
 			}
-			if version = old.Version; digest(old.Data) != casMD5 {
+			if expected = old.Revision; digest(old.Data) != casMD5 {
 				return fmt.Errorf("%w: %s no longer has the content that casMd5 names", znode.ErrBadVersion, k.DataID)
 			}
 		}
 		if err := f.dir.MakeParents(ctx, caller, path); err != nil {
 			return err
 		}
-		_, err := store.Set(ctx, k.DataID, []byte(content), version)
+		_, err := store.Set(ctx, k.DataID, []byte(content), expected)
 		return err
 	})
 }
@@ -165,7 +165,7 @@ func (f *Face) remove(ctx context.Context, caller *host.Caller, k docKey, tag st
 		return unsupported("a document's tag")
 	}
 	return f.change(ctx, caller, k, func(store *config.Store, _ string) error {
-		if err := store.Delete(ctx, k.DataID, znode.AnyVersion); !errors.Is(err, znode.ErrNoNode) {
+		if err := store.Delete(ctx, k.DataID, config.Any); !errors.Is(err, znode.ErrNoNode) {
 			return err
 		}
 		return nil
