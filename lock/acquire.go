@@ -32,12 +32,12 @@ func (q *queue) acquire(ctx context.Context, mode Mode, p patience) (*Hold, erro
 	if err := znode.CheckPath(q.path); err != nil {
 		return nil, fmt.Errorf("lock: %w", err)
 	}
-	for r := frontRank; ; {
+	for s := firstStance; ; {
 		conn, err := q.client.Conn(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("lock %s: %w", q.path, err)
 		}
-		t := newTicket(q, conn, mode, r)
+		t := newTicket(q, conn, mode, s)
 		if err = t.enter(ctx); err == nil {
 			err = t.await(ctx, p)
 		}
@@ -56,7 +56,7 @@ func (q *queue) acquire(ctx context.Context, mode Mode, p patience) (*Hold, erro
 		if errors.Is(err, errMisranked) {
 			var places []place
 			places, err = listPlaces(ctx, conn, q.path)
-			r, err = rankBehind(places), ignore(err, znode.ErrNoNode)
+			s, err = stanceBehind(places), ignore(err, znode.ErrNoNode)
 		}
 		if err != nil && !errors.Is(err, client.ErrSessionLost) {
 			return nil, fmt.Errorf("lock %s: %w", q.path, err)
@@ -69,7 +69,7 @@ type ticket struct {
 	*queue
 	conn    client.Conn
 	watcher *client.Watcher
-	rank    rank
+	stance  stance
 	prefix  string // unique, so that the node can be found if its reply is lost
 	unsure  bool   // a create has gone unanswered
 	name    string // empty until the node is known to exist
@@ -85,9 +85,9 @@ const waiterWatchDelay = 250 * time.Millisecond
 // its hold stands. A brief turn that never asks is spared a request and an event.
 func (t *ticket) watchDelay() time.Duration { return min(20*time.Millisecond, t.conn.Timeout()/20) }
 
-func newTicket(q *queue, conn client.Conn, mode Mode, r rank) *ticket {
+func newTicket(q *queue, conn client.Conn, mode Mode, s stance) *ticket {
 	id := rand.Text()[:16] // 80 bits; every waiter lists it, so it is kept short
-	return &ticket{queue: q, conn: conn, watcher: client.NewWatcher(), rank: r, prefix: r.prefix(id, mode)}
+	return &ticket{queue: q, conn: conn, watcher: client.NewWatcher(), stance: s, prefix: s.prefix(id, mode)}
 }
 
 func (t *ticket) node() string { return znode.Join(t.path, t.name) }
@@ -144,7 +144,7 @@ func (t *ticket) await(ctx context.Context, p patience) error {
 		switch before, ahead := blocker(places, places[own]); {
 		case before != nil && p == ifFree:
 			return ErrBusy
-		case !t.rank.fits(places[own], places):
+		case !t.stance.fits(places[own], places):
 			return errMisranked
 		case before == nil && time.Until(t.conn.SafeUntil()) > t.watchDelay():
 			return nil

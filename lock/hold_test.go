@@ -22,7 +22,7 @@ func (forced) GetW(context.Context, string, *client.Watcher) ([]byte, znode.Stat
 
 func TestAHolderThatAsksHearsOfAForcedReleaseWithNoDelay(t *testing.T) {
 	for _, ask := range []func(*Hold){func(h *Hold) { h.Context() }, func(h *Hold) { _ = h.Err() }} {
-		h := &Hold{ticket: newTicket(&queue{path: "/l"}, forced{}, Exclusive, frontRank)}
+		h := &Hold{ticket: newTicket(&queue{path: "/l"}, forced{}, Exclusive, firstStance)}
 		h.ctx, h.cancel = context.WithCancelCause(t.Context())
 		h.guarding = time.AfterFunc(time.Hour, h.guard)
 		ask(h)

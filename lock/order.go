@@ -31,7 +31,7 @@ func (m Mode) String() string {
 
 // A marker comes just before the sequence number in a contender's name.
 const (
-	kazooMarker     = "__lock__" // ours too: see rank
+	kazooMarker     = "__lock__"
 	kazooReadMarker = "__rlock__"
 	mutexMarker     = "lock-"    // Curator's and go-zookeeper's
 	writeMarker     = "__WRIT__" // Curator's
@@ -41,15 +41,15 @@ const (
 // modeOf takes a contender's name up to its sequence number.
 func modeOf(prefix string) (mode Mode, ok bool) {
 	switch {
-	case strings.HasSuffix(prefix, kazooMarker):
-		if strings.Contains(prefix, readMarker) {
+	case strings.HasSuffix(prefix, kazooMarker), strings.HasSuffix(prefix, mutexMarker):
+		if strings.Contains(prefix, readMarker) { // one of ours: see stance
 			mode = Shared
 		}
 		return mode, true
 	case strings.HasSuffix(prefix, readMarker), strings.HasSuffix(prefix, kazooReadMarker):
 		return Shared, true
 	}
-	return Exclusive, strings.HasSuffix(prefix, mutexMarker) || strings.HasSuffix(prefix, writeMarker)
+	return Exclusive, strings.HasSuffix(prefix, writeMarker)
 }
 
 // place is a contender's position in the queue.
