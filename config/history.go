@@ -70,7 +70,7 @@ func dropAll(versions []keptVersion) (ops []client.Op) {
 }
 
 // replace sets a document and keeps its old version.
-func (s *Store) replace(ctx context.Context, path string, old *Document, data []byte) (znode.Stat, error) {
+func (s *Store) replace(ctx context.Context, path string, old *Document, data []byte, with []client.Op) (znode.Stat, error) {
 	kept, err := s.kept(ctx, path)
 	if err != nil {
 		return znode.Stat{}, raced(err)
@@ -82,7 +82,7 @@ func (s *Store) replace(ctx context.Context, path string, old *Document, data []
 	node := znode.Join(path, fmt.Sprintf("%s%d-%d-%s", historyPrefix, old.Version, old.Modified.UnixMilli(), rand.Text()))
 	commit := func(acl []znode.ACL) ([]client.Result, error) {
 		ops := []client.Op{client.SetOp(path, data, old.Version), client.CreateOp(node, old.Data, client.CreateOptions{ACL: acl})}
-		return s.commit(ctx, append(ops, dropAll(kept[min(len(kept), HistoryLength-1):])...))
+		return s.commit(ctx, append(ops, dropAll(kept[min(len(kept), HistoryLength-1):])...), with)
 	}
 	readers, complete := readersOf(acl)
 	var results []client.Result

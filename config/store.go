@@ -113,6 +113,19 @@ func (s *Store) Get(ctx context.Context, name string) (Document, error) {
 //
 // Replacing a document takes the read, write, create and delete permissions on it.
 func (s *Store) Set(ctx context.Context, name string, data []byte, expected Revision) (Document, error) {
+	return s.set(ctx, name, data, expected, nil)
+}
+
+// Replace is Set for a document that exists, in one transaction with the operations in
+// with. If there are any, even equal bytes make a new version.
+func (s *Store) Replace(ctx context.Context, name string, data []byte, expected Revision, with ...client.Op) (Document, error) {
+	if expected == Any || expected == Absent {
+		return Document{}, fmt.Errorf("%w: replacing %s takes its revision", client.ErrInvalidArgument, name)
+	}
+	return s.set(ctx, name, data, expected, with)
+}
+
+func (s *Store) set(ctx context.Context, name string, data []byte, expected Revision, with []client.Op) (Document, error) {
 	if len(data) > MaxDocumentBytes {
 		return Document{}, fmt.Errorf("%s is %w: it has %d bytes, and the limit is %d", name, client.ErrTooLarge, len(data), MaxDocumentBytes)
 	}
@@ -129,8 +142,8 @@ func (s *Store) Set(ctx context.Context, name string, data []byte, expected Revi
 			made, err := s.tree.CreateStat(ctx, path, data, client.CreateOptions{ACL: s.options.ACL, Parents: client.PersistentParents})
 			stored = newDocument(name, data, made.Stat)
 			return raced(err)
-		case !bytes.Equal(old.Data, data):
-			stat, err := s.replace(ctx, path, old, data)
+		case len(with) > 0 || !bytes.Equal(old.Data, data):
+			stat, err := s.replace(ctx, path, old, data, with)
 			stored = newDocument(name, data, stat)
 			return err
 		}
@@ -154,7 +167,7 @@ func (s *Store) Delete(ctx context.Context, name string, expected Revision) erro
 			return raced(err)
 		}
 		ops := append([]client.Op{client.CheckOp(path, old.Version)}, dropAll(kept)...)
-		_, err = s.commit(ctx, append(ops, client.DeleteOp(path, old.Version)))
+		_, err = s.commit(ctx, append(ops, client.DeleteOp(path, old.Version)), nil)
 		return err
 	})
 }
@@ -203,13 +216,16 @@ func (s *Store) change(ctx context.Context, name string, expected Revision, writ
 	return err
 }
 
-// commit applies ops, the first of which names the document.
-func (s *Store) commit(ctx context.Context, ops []client.Op) ([]client.Result, error) {
-	results, err := s.tree.Multi(ctx, ops...)
-	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= 0 {
-		if _, name := znode.Split(fault.Path); IsHistory(name) { // the name is a secret, and would mean nothing to a person
-			fault.Op, fault.Path = "keep the history of", ops[0].Path
+// commit applies the store's own operations and then the caller's, whose failures
+// are for the caller to judge.
+func (s *Store) commit(ctx context.Context, own, with []client.Op) ([]client.Result, error) {
+	results, err := s.tree.Multi(ctx, slices.Concat(own, with)...)
+	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= 0 && fault.Index < len(own) {
+		_, name := znode.Split(fault.Path)
+		if IsHistory(name) { // the name is a secret, and would mean nothing to a person
+			fault.Op, fault.Path = "keep the history of", own[0].Path
 		}
+		return nil, raced(err)
 	}
-	return results, raced(err)
+	return results, err
 }

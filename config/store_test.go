@@ -103,6 +103,22 @@ func TestSetStoresTheBytesOnlyIfTheyParseAndTheRevisionIsRight(t *testing.T) {
 	})
 }
 
+func TestOtherOperationsStandOrFallWithAChange(t *testing.T) {
+	eachTree(t, func(t *testing.T, as func(string) client.Tree) {
+		tree, ctx := as(""), t.Context()
+		store, flags := config.NewStore(tree, config.Options{}), client.CreateOp("/flags", nil, client.CreateOptions{})
+		_, err := store.Replace(ctx, "a", nil, config.Any, flags)
+		require.ErrorIs(t, err, client.ErrInvalidArgument)
+		second, err := store.Replace(ctx, "a", []byte("two"), set(t, tree, "a", "one").Revision, flags)
+		require.NoError(t, err)
+		for _, text := range []string{"two", "three"} {
+			_, err = store.Replace(ctx, "a", []byte(text), second.Revision, flags)
+			require.ErrorIs(t, err, znode.ErrNodeExists)
+		}
+		require.Equal(t, []string{"1 two", "0 one"}, history(t, tree, "a"))
+	})
+}
+
 func TestAnEditorOfADeletedDocumentCannotTouchItsSuccessor(t *testing.T) {
 	eachTree(t, func(t *testing.T, as func(string) client.Tree) {
 		tree, ctx := as(""), t.Context()

@@ -123,6 +123,9 @@ func checkService(name string) error {
 
 // NodeName percent-escapes what a node name cannot hold.
 func NodeName(id string) string {
+	if !strings.ContainsAny(id, "/%") && znode.ValidPath("/"+id) {
+		return id
+	}
 	var name strings.Builder
 	dots := id == "." || id == ".."
 	for _, r := range id {

@@ -116,7 +116,7 @@ func (s *Store) run(ctx context.Context, caller *host.Caller, plan func(*txn) er
 			return err
 		case t.document != nil:
 			documents := config.NewStore(s.host.Tree(insider), config.Options{Unchecked: true})
-			_, err = documents.Set(ctx, t.document.Name, t.document.Data, t.document.Version, t.ops...)
+			_, err = documents.Replace(ctx, t.document.Name, t.document.Data, t.document.Revision, t.ops...)
 		case t.lease.TTL != 0:
 			t.lease.Class = host.Consul
 			_, _, err = s.host.Grant(ctx, insider, t.lease, t.ops...)

@@ -103,7 +103,7 @@ func (t *txn) store(s *slot, value []byte, n note) error {
 	t.requireNoDeletion(s.key)
 	switch {
 	case s.node.Path != "" && !bytes.Equal(s.node.Data, value) && isDocument(t, &s.node):
-		t.document = &config.Document{Name: s.key[len(sharedPrefix):], Data: value, Version: s.node.Stat.Version}
+		t.document = &config.Document{Name: s.key[len(sharedPrefix):], Data: value, Revision: config.Revision(s.node.Stat.Mzxid)}
 	case s.node.Path != "":
 		t.add(client.SetOp(s.node.Path, value, s.node.Stat.Version))
 	default:
