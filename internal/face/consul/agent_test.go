@@ -1,10 +1,8 @@
 package consul
 
 import (
-	"context"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/roost/roost/internal/face/consul/kv"
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/web"
-	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/host/hosttest"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/server"
@@ -89,32 +86,21 @@ func TestACriticalInstanceHasAMinuteToRecover(t *testing.T) {
 	}
 }
 
-// syncCounter counts the calls of Sync, each of which an ensemble logs.
-type syncCounter struct {
-	host.Host
-	syncs atomic.Int32
-}
-
-func (h *syncCounter) Sync(ctx context.Context) error {
-	h.syncs.Add(1)
-	return h.Host.Sync(ctx)
-}
-
 func TestAHeartbeatWithNoNewsStaysOutOfTheLog(t *testing.T) {
 	t.Parallel()
-	h := &syncCounter{Host: hosttest.Start(t, server.Config{}).Host()}
+	h := &hosttest.SyncCounter{Host: hosttest.Start(t, server.Config{}).Host()}
 	a := agent{t: t, site: web.New(h), from: "192.0.2.1"}
 	Mount(a.site, directory.New(h, directory.Options{}))
 	a.register(`{"ID":"up","Name":"cart","Port":80,"Check":{"TTL":"1h","Status":"passing"}}`)
 	a.register(`{"ID":"down","Name":"cart","Port":81,"Check":{"TTL":"1h"}}`)
 	session := a.session(`{"TTL":"1h"}`)
-	syncs, zxid := h.syncs.Load(), h.Zxid()
+	syncs, zxid := h.Syncs.Load(), h.Zxid()
 	for _, request := range []string{"agent/check/pass/service:up", "agent/check/fail/service:down", "session/renew/" + session} {
 		a.ok("PUT "+request, "")
-		require.Equal(t, []any{syncs, zxid}, []any{h.syncs.Load(), h.Zxid()}, request)
+		require.Equal(t, []any{syncs, zxid}, []any{h.Syncs.Load(), h.Zxid()}, request)
 	}
 	a.at("192.0.2.2").ok("PUT agent/check/pass/service:up~192.0.2.1", "")
-	require.Equal(t, syncs, h.syncs.Load())
+	require.Equal(t, syncs, h.Syncs.Load())
 }
 
 func TestEachAddressIsAnAgentOfItsOwn(t *testing.T) {

@@ -2,6 +2,7 @@ package directory
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,8 +94,14 @@ func (d *Directory) modify(ctx context.Context, caller *host.Caller, e *Entry, e
 // It fails with ErrForeign for one that Curator or Spring Cloud Zookeeper holds,
 // which would undo the change. edit may be called more than once.
 func (c Catalog) Update(ctx context.Context, caller *host.Caller, e *Entry, edit func(*registry.Instance)) error {
+	if e.Kept() { // the recipe also leaves word for an owner that is cut off
+		if err := cmp.Or(mayWrite(caller, e), c.d.host.Sync(ctx)); err != nil {
+			return err
+		}
+		return registry.NewRecords(c.d.host.Tree(caller), registry.Options{Root: c.root}).Update(ctx, e.Service, e.ID, edit)
+	}
 	return c.d.modify(ctx, caller, e, func(now *Entry) error {
-		if _, leased := c.d.host.Lease(now.Lease()); now.Lease() != 0 && !leased && !now.Kept() {
+		if _, leased := c.d.host.Lease(now.Lease()); now.Lease() != 0 && !leased {
 			return fmt.Errorf("%w: a ZooKeeper client holds %q, and would overwrite the change", ErrForeign, now.ID)
 		}
 		service, id, permanent := now.Service, now.ID, now.Permanent

@@ -387,3 +387,15 @@ func TestCachedInstancesShareWhatIsTheSame(t *testing.T) {
 		assert.Same(t, &node.Data[bytes.LastIndex(node.Data, raw)], &raw[0])
 	})
 }
+
+func TestADrainLeavesWordForAnOwnerThatIsCutOff(t *testing.T) {
+	r, ctx := newRig(t, Options{}), t.Context()
+	zk := r.Client()
+	_, err := registry.New(zk, registry.Options{}).Register(ctx, cart("go/1").Instance)
+	require.NoError(t, err)
+	require.NoError(t, r.Drain(ctx, r.anon, r.cart(r.anon).Instances[0], true))
+	require.True(t, r.cart(r.anon).Instances[0].Drained)
+	orders, _, err := r.Host().Tree(r.anon).Get(ctx, "/services/cart")
+	require.NoError(t, err)
+	require.Contains(t, string(orders), `"drained":true`)
+}

@@ -17,7 +17,7 @@ import (
 // Deflate blocks that were compressed apart can be joined into one gzip stream.
 
 // fragment makes each form when it is first asked for. So a registry that is only
-// fetched with gzip never holds its text, which is twenty times the size.
+// fetched with gzip never holds its text, which is many times the size.
 type fragment struct {
 	plain    func() []byte
 	deflated func() deflated

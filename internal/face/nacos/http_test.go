@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/web"
-	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/host/hosttest"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/server"
@@ -278,26 +276,15 @@ func TestAnEphemeralInstanceDoesNotReplaceAPersistentOne(t *testing.T) {
 	r.ok("POST ns/instance", at)
 }
 
-// syncCounter counts the calls of Sync, each of which an ensemble logs.
-type syncCounter struct {
-	host.Host
-	syncs atomic.Int32
-}
-
-func (h *syncCounter) Sync(ctx context.Context) error {
-	h.syncs.Add(1)
-	return h.Host.Sync(ctx)
-}
-
 func TestListeningSyncsOnlyBeforeItReportsADifference(t *testing.T) {
 	t.Parallel()
-	h := &syncCounter{Host: hosttest.Start(t, server.Config{}).Host()}
+	h := &hosttest.SyncCounter{Host: hosttest.Start(t, server.Config{}).Host()}
 	r := rig{Face: Mount(web.New(h), directory.New(h, directory.Options{})), t: t}
 	r.ok("POST cs/configs", "dataId=a&content=1")
 	listen := func(md5 string) (changed bool, syncs int32) {
-		before := h.syncs.Load()
+		before := h.Syncs.Load()
 		got := r.ok("POST cs/configs/listener", "Listening-Configs=a%02%02"+md5+"%01", "Long-Pulling-Timeout-No-Hangup", "true")
-		return got != "", h.syncs.Load() - before
+		return got != "", h.Syncs.Load() - before
 	}
 	require.Equal(t, "false 0", fmt.Sprint(listen(digest([]byte("1")))))
 	require.Equal(t, "true 1", fmt.Sprint(listen(digest([]byte("2")))))

@@ -2,10 +2,12 @@
 package hosttest
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -75,6 +77,18 @@ func (s *Server) AdminToken() string {
 	token, err := os.ReadFile(filepath.Join(s.Config.DataDir, admin.TokenFile))
 	require.NoError(s.t, err)
 	return strings.TrimSpace(string(token))
+}
+
+// SyncCounter counts the calls of Sync, each of which is a round trip in an ensemble.
+type SyncCounter struct {
+	host.Host
+	Syncs atomic.Int32
+}
+
+// Sync implements host.Host.
+func (h *SyncCounter) Sync(ctx context.Context) error {
+	h.Syncs.Add(1)
+	return h.Host.Sync(ctx)
 }
 
 // Ensemble is three servers.
