@@ -19,6 +19,7 @@ import (
 
 func listen(ctx context.Context, addr string) (net.Listener, error) {
 	config := net.ListenConfig{KeepAlive: -1} // sessions have pings of their own
+	config.SetMultipathTCP(false)             // no client asks for it, and it slows each accept
 	listener, err := config.Listen(ctx, "tcp", addr)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for clients: %w", err)

@@ -248,7 +248,7 @@ func (c *conn) yield() error {
 // has stopped or begun anew, and either ends every connection.
 func (c *conn) propose(record []byte) {
 	c.stalled.Store(true)
-	if c.closed.Load() || c.srv.replica.Propose(c.boot, record) != nil {
+	if c.closed.Load() || c.srv.replica.ProposeHere(c.boot, record) != nil {
 		c.abort(nil)
 	}
 	c.resume()

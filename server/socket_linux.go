@@ -12,12 +12,8 @@ import (
 // directSocket reads and writes a TCP socket with the fewest system calls and
 // wake-ups, which are what bound a client that waits for each reply.
 type directSocket struct {
-	raw syscall.RawConn
-
-	// The state of tryWrite, kept here so that a call allocates nothing.
-	pending []byte
-	written int
-	write   func(fd uintptr) bool
+	raw      syscall.RawConn
+	tryWrite func([]byte) int
 }
 
 func newDirectSocket(conn net.Conn) *directSocket {
@@ -29,21 +25,7 @@ func newDirectSocket(conn net.Conn) *directSocket {
 	if err != nil {
 		return nil
 	}
-	d := &directSocket{raw: raw}
-	d.write = func(fd uintptr) bool {
-		d.written, _ = socket.Send(fd, d.pending)
-		return true
-	}
-	return d
-}
-
-// tryWrite writes what the socket will take at once. Errors are left for the
-// blocking write that follows a short one. One goroutine calls it at a time.
-func (d *directSocket) tryWrite(b []byte) int {
-	d.pending, d.written = b, 0
-	_ = d.raw.Write(d.write)
-	d.pending = nil
-	return d.written
+	return &directSocket{raw, socket.TryWriter(tcp)}
 }
 
 // pump spends the connection's whole life in one RawConn.Read. net.Conn.Read

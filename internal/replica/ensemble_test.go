@@ -1,6 +1,7 @@
 package replica_test
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -284,15 +285,38 @@ func TestDirectoryRefusesAnotherSlot(t *testing.T) {
 }
 
 func TestLeaderWithAHungDiskHandsOver(t *testing.T) {
+	for name, quick := range map[string]bool{"under a worker": false, "under a link's reader": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			e := launch(t, 3, func(cfg *replica.Config) { cfg.FS = &waltest.Disk{Quick: quick} })
+			i := e.leader()
+			holdSyncs(t, e.configs[i].FS.(*waltest.Disk))
+			follower := e.servers[(i+1)%3]
+			follower.write("a")
+			follower.write("b")
+			e.leader(i)
+			require.Empty(t, e.servers[i].lines())
+		})
+	}
+}
+
+func TestSyncWaitsForWhatOthersHaveCommitted(t *testing.T) {
 	t.Parallel()
-	e := launch(t, 3, func(cfg *replica.Config) { cfg.FS = new(waltest.Disk) })
-	i := e.leader()
-	holdSyncs(t, e.configs[i].FS.(*waltest.Disk))
-	follower := e.servers[(i+1)%3]
-	follower.write("a")
-	follower.write("b")
-	e.leader(i)
-	require.Empty(t, e.servers[i].lines())
+	e := launch(t, 3)
+	i := (e.leader() + 1) % 3
+	behind, other := e.servers[i], e.servers[(i+1)%3]
+	e.isolate(i, true)
+	other.write("a")
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.ErrorIs(t, behind.Sync(ctx), context.DeadlineExceeded)
+
+	e.isolate(i, false)
+	require.NoError(t, behind.Sync(t.Context()))
+	require.Equal(t, []string{"a"}, behind.lines())
+
+	e.stop(i)
+	require.ErrorIs(t, behind.Sync(t.Context()), replica.ErrClosed)
 }
 
 func TestDivergedMemberStopsEvenIfItLeads(t *testing.T) {

@@ -120,8 +120,14 @@ func (n *network) Receive(from core.Peer, message []byte) {
 		(*Replica)(n).receiveCall(from.Slot, message)
 		return
 	}
-	n.do(func(now time.Time) { n.node.Receive(now, from, message) })
+	n.mu.Lock()
+	defer n.mu.Unlock() // Idle acts on what the node then needs.
+	if !n.closing {
+		n.node.Receive(time.Now(), from, message)
+	}
 }
+
+func (n *network) Idle() { (*Replica)(n).lendAHand(func(time.Time) {}) }
 
 func (n *network) ReceiveStream(stream io.Reader) error {
 	offer, err := n.node.ReadSnapshot(stream)

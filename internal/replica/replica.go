@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/roost/roost/internal/alarm"
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/replica/core"
 	"github.com/roost/roost/internal/replica/peer"
@@ -37,10 +38,13 @@ type Replica struct {
 
 	mu      sync.Mutex // guards the rest, and all of node that is not safe for concurrent use
 	node    *core.Node
-	timer   *time.Timer
-	armed   time.Time // when timer fires
+	alarm   *alarm.Alarm
+	armed   time.Time // when alarm rings, which may be before the node needs it
 	serial  uint64    // of the roster that the mesh was last told to look at
 	closing bool      // Close runs the remaining jobs itself
+
+	confirming chan struct{} // if not nil, it is closed when Confirmed passes confirmed
+	confirmed  time.Time
 }
 
 // Open locks the directory, restores m and replays the log as far as it is known
@@ -69,14 +73,17 @@ func Open(cfg Config, m Machine) (*Replica, error) {
 		return nil, errors.Join(err, r.store.Close())
 	}
 
+	if r.alarm, err = alarm.New(func() { r.do(r.advanceOnAlarm) }); err != nil {
+		return nil, errors.Join(err, r.store.Close())
+	}
+
 	// Peers are heard only once the lock is released.
 	r.mu.Lock()
-	r.timer = time.AfterFunc(r.tick, func() { r.do(r.advanceOnTimer) })
 	err = r.connect(r.node.Addresses())
 	r.closing = err != nil
 	r.unlock()
 	if err != nil {
-		r.timer.Stop()
+		r.alarm.Close()
 		r.mesh.Close()
 		return nil, errors.Join(err, r.store.Close())
 	}
@@ -104,7 +111,7 @@ func (r *Replica) do(event func(now time.Time)) {
 	}
 }
 
-func (r *Replica) advanceOnTimer(now time.Time) {
+func (r *Replica) advanceOnAlarm(now time.Time) {
 	r.armed = time.Time{}
 	r.node.Advance(now)
 }
@@ -113,13 +120,17 @@ func (r *Replica) advanceOnTimer(now time.Time) {
 func (r *Replica) unlock() {
 	if r.node.Err() != nil {
 		r.stop()
-	} else if at := r.node.Deadline(); !at.Equal(r.armed) && !r.closing {
+	} else if at := r.node.Deadline(); (r.armed.IsZero() || at.Before(r.armed)) && !r.closing {
 		r.armed = at
-		r.timer.Reset(time.Until(at))
+		r.alarm.Set(time.Until(at))
 	}
 	if serial := r.node.RosterSerial(); serial != r.serial {
 		r.serial = serial
 		signal(r.readdress)
+	}
+	if r.confirming != nil && r.Confirmed().After(r.confirmed) {
+		close(r.confirming)
+		r.confirming = nil
 	}
 	more := r.node.HasJob()
 	r.mu.Unlock()
@@ -140,22 +151,36 @@ func (r *Replica) work() {
 			return
 		}
 		r.node.Advance(time.Now())
-		r.runJobs(func() bool { return !r.closing })
+		for !r.closing && r.run(r.node.NextJob()) {
+		}
 		r.unlock()
 	}
 }
 
-// runJobs is called, and returns, with mu held.
-func (r *Replica) runJobs(more func() bool) {
-	for more() {
-		job := r.node.NextJob()
-		if job == nil {
-			return
-		}
-		r.unlock()
-		job.Run()
-		r.mu.Lock()
-		r.node.Finish(time.Now(), job)
+// run is called, and returns, with mu held. It reports whether there was a job.
+func (r *Replica) run(job core.Job) bool {
+	if job == nil {
+		return false
+	}
+	r.unlock()
+	job.Run()
+	r.mu.Lock()
+	r.node.Finish(time.Now(), job)
+	return true
+}
+
+// lendAHand runs an event, and then the write and the apply that follow from it
+// if they are likely to be quick. Waking a worker would take as long.
+func (r *Replica) lendAHand(event func(now time.Time)) {
+	r.mu.Lock()
+	defer r.unlock()
+	if r.closing {
+		return
+	}
+	event(time.Now())
+	r.background.Add(1)
+	defer r.background.Done()
+	for left := 2; left > 0 && !r.closing && r.run(r.node.NextQuickJob()); left-- {
 	}
 }
 
@@ -166,6 +191,16 @@ func (r *Replica) Propose(boot Boot, record []byte) error {
 	wake, err := r.node.Queue.Push(boot, record)
 	if wake {
 		signal(r.wake)
+	}
+	return err
+}
+
+// ProposeHere is Propose, but may sync and apply on the caller's goroutine, which
+// must hold no lock that the Machine takes.
+func (r *Replica) ProposeHere(boot Boot, record []byte) error {
+	wake, err := r.node.Queue.Push(boot, record)
+	if wake {
+		r.lendAHand(r.node.Advance)
 	}
 	return err
 }
@@ -197,6 +232,30 @@ func (r *Replica) Alone() bool { return r.node.Alone() }
 // leader and up to date, or zero before the first. Whoever leads, now or later,
 // has a LastContact for this member that is no earlier.
 func (r *Replica) Confirmed() time.Time { return r.node.Confirmed() }
+
+// Sync waits until this member has applied all that was committed before the call. It logs nothing.
+func (r *Replica) Sync(ctx context.Context) error {
+	for asked := time.Now(); ; {
+		r.mu.Lock()
+		if r.Confirmed().After(asked) {
+			r.mu.Unlock()
+			return nil
+		}
+		if r.confirming == nil {
+			r.confirming, r.confirmed = make(chan struct{}), r.Confirmed()
+		}
+		confirming := r.confirming
+		r.node.Hurry(time.Now())
+		r.unlock()
+		select {
+		case <-confirming:
+		case <-r.done:
+			return ErrClosed
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
 
 // Renewed is signalled, with a capacity of one, when Confirmed advances.
 func (r *Replica) Renewed() <-chan struct{} { return r.node.Renewed() }
@@ -248,7 +307,7 @@ func (r *Replica) shutDown() error {
 
 	r.mu.Lock()
 	r.closing = true
-	r.timer.Stop()
+	r.alarm.Close()
 	earlier := r.node.Err()
 	r.unlock()
 	r.stop()
@@ -257,10 +316,11 @@ func (r *Replica) shutDown() error {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	always := func() bool { return true }
-	r.runJobs(always)
+	for r.run(r.node.NextJob()) {
+	}
 	r.node.Checkpoint()
-	r.runJobs(always)
+	for r.run(r.node.NextJob()) {
+	}
 	if earlier != nil {
 		return r.store.Close()
 	}

@@ -12,8 +12,7 @@ import (
 // Receive reads what the socket has, or fails with EAGAIN.
 func Receive(fd uintptr, b []byte) (int, syscall.Errno) { return transfer(unix.SYS_RECVFROM, fd, b, 0) }
 
-// Send writes what the socket will take, or fails with EAGAIN.
-func Send(fd uintptr, b []byte) (int, syscall.Errno) {
+func send(fd uintptr, b []byte) (int, syscall.Errno) {
 	return transfer(unix.SYS_SENDTO, fd, b, unix.MSG_NOSIGNAL)
 }
 
@@ -29,18 +28,7 @@ func transfer(call, fd uintptr, b []byte, flags uintptr) (int, syscall.Errno) {
 	}
 }
 
-// Lean returns a listener whose TCP connections use Receive and Send.
-func Lean(listener net.Listener) net.Listener { return leanListener{listener} }
-
-type leanListener struct{ net.Listener }
-
-func (l leanListener) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	return LeanConn(conn), err
-}
-
-// LeanConn returns a TCP connection as one that uses Receive and Send, and any other
-// as it is.
+// LeanConn returns conn with Read and Write replaced, if it is a TCP connection.
 func LeanConn(conn net.Conn) net.Conn {
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		if raw, err := tcp.SyscallConn(); err == nil {
@@ -48,6 +36,32 @@ func LeanConn(conn net.Conn) net.Conn {
 		}
 	}
 	return conn
+}
+
+// TryWriter returns a function that writes what conn takes at once, which is
+// nothing unless it is a socket. It leaves errors for the Write that must follow
+// a short one. One goroutine calls it at a time, and a call allocates nothing.
+func TryWriter(conn net.Conn) func([]byte) int {
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return writeNothing
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return writeNothing
+	}
+	var pending []byte
+	var written int
+	write := func(fd uintptr) bool {
+		written, _ = send(fd, pending)
+		return true
+	}
+	return func(b []byte) int {
+		pending, written = b, 0
+		_ = raw.Write(write)
+		pending = nil
+		return written
+	}
 }
 
 type leanConn struct {
@@ -75,7 +89,7 @@ func (c *leanConn) Write(b []byte) (written int, err error) {
 	err = c.raw.Write(func(fd uintptr) bool {
 		for errno = 0; errno == 0 && written < len(b); {
 			var n int
-			n, errno = Send(fd, b[written:])
+			n, errno = send(fd, b[written:])
 			written += n
 		}
 		return errno != unix.EAGAIN

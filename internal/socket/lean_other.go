@@ -4,8 +4,8 @@ package socket
 
 import "net"
 
-// Lean returns listener as it is.
-func Lean(listener net.Listener) net.Listener { return listener }
-
 // LeanConn returns conn as it is.
 func LeanConn(conn net.Conn) net.Conn { return conn }
+
+// TryWriter returns a function that writes nothing.
+func TryWriter(net.Conn) func([]byte) int { return writeNothing }

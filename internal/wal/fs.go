@@ -38,6 +38,8 @@ type File interface {
 	Size() (int64, error)
 	// Sync makes the file's contents and size durable.
 	Sync() error
+	// Quick reports whether a small write and a Sync have lately taken less time than it is worth handing them to another thread.
+	Quick() bool
 }
 
 // OS is the real disk.
@@ -98,25 +100,21 @@ func (OS) Remove(path string) error { return os.Remove(path) }
 // SyncDir implements FS.
 func (OS) SyncDir(dir string) error { return syncDir(dir) }
 
-type osFile struct{ *os.File }
-
 func openFile(path string, flags int) (File, error) {
 	f, err := os.OpenFile(path, os.O_RDWR|flags, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	return osFile{f}, nil
+	return &osFile{File: f}, nil
 }
 
-func (f osFile) Size() (int64, error) {
+func (f *osFile) Size() (int64, error) {
 	info, err := f.Stat()
 	if err != nil {
 		return 0, err
 	}
 	return info.Size(), nil
 }
-
-func (f osFile) Sync() error { return syncData(f.File) }
 
 // syncEvery bounds the dirty bytes that a large file leaves in the kernel.
 // The log's next sync may have to wait for all of them.

@@ -82,6 +82,9 @@ func (l *Log) State() State {
 	return l.state
 }
 
+// Quick reports whether a small Append is likely to be. Only the goroutine that appends may ask.
+func (l *Log) Quick() bool { return l.active.file.Quick() }
+
 // Bounds returns the indexes of the first and last entry. If there is none, first is last+1.
 func (l *Log) Bounds() (first, last uint64) {
 	l.mu.Lock()

@@ -55,7 +55,7 @@ func (readOnly) Open(path string) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return osFile{f}, nil
+	return &osFile{File: f}, nil
 }
 
 func (readOnly) Lock(path string) (io.Closer, error) {

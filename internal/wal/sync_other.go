@@ -4,5 +4,7 @@ package wal
 
 import "os"
 
-// syncData flushes the drive's cache too: on macOS, Sync is F_FULLFSYNC.
-func syncData(f *os.File) error { return f.Sync() }
+// osFile's Sync flushes the drive's cache too: on macOS, it is F_FULLFSYNC.
+type osFile struct{ *os.File }
+
+func (*osFile) Quick() bool { return false }

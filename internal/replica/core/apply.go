@@ -81,6 +81,12 @@ func (n *Node) canApply() bool {
 	return a.tasks[0].needCommit <= n.disk.durable.Commit && (a.tasks[0].committed != nil || !n.snapshots.busy)
 }
 
+// applyIsQuick cannot tell that a small record ends a session with many nodes.
+func (n *Node) applyIsQuick() bool {
+	tasks := n.applying.tasks
+	return !n.canFreeze() && len(tasks) == 1 && tasks[0].committed != nil && areFew(tasks[0].committed.Entries)
+}
+
 func (n *Node) startApply() Job {
 	a := &n.applying
 	a.busy = true

@@ -25,6 +25,7 @@ const (
 // diskState gathers everything that arrives during one write into the next.
 type diskState struct {
 	durable wal.State
+	quick   bool // the latest writes were
 	writing bool
 	since   time.Time // when the current write began
 
@@ -32,6 +33,7 @@ type diskState struct {
 	reset      bool
 	needCommit uint64        // the commit index is otherwise never worth a sync of its own
 	responses  []*pb.Message // delivered once all of the above is durable
+	unanswered bool          // the message in hand gets no response
 
 	tail      []*pb.Entry // the newest synced entries
 	tailBytes int
@@ -58,7 +60,11 @@ func (n *Node) queueWrite(m *pb.Message) {
 	if len(m.Entries) > 0 {
 		d.entries, n.last = supersede(d.entries, m.Entries), m.Entries[len(m.Entries)-1].GetIndex()
 	}
-	d.responses = append(d.responses, m.Responses...)
+	for _, response := range m.Responses {
+		if !d.unanswered || response.GetType() != pb.MsgAppResp {
+			d.responses = append(d.responses, response)
+		}
+	}
 }
 
 // dirty reports whether anything waits to be written.
@@ -72,6 +78,18 @@ func (n *Node) diskIdle() bool { return !n.disk.writing && !n.dirty() }
 
 func (n *Node) canWrite() bool { return !n.disk.writing && n.dirty() }
 
+func (n *Node) writeIsQuick() bool { return n.disk.quick && areFew(n.disk.entries) }
+
+func areFew(entries []*pb.Entry) bool {
+	bytes := 0
+	for _, e := range entries {
+		if bytes += entryBytes(e.Data); bytes > maxQuickBytes {
+			return false
+		}
+	}
+	return true
+}
+
 // releaseResponses delivers the responses that need no write.
 func (n *Node) releaseResponses() {
 	if d := &n.disk; len(d.responses) > 0 && n.diskIdle() {
@@ -83,11 +101,11 @@ func (n *Node) releaseResponses() {
 }
 
 type writeJob struct {
-	store     *wal.Store
-	update    wal.Update
-	responses []*pb.Message
-	maintain  bool
-	err       error
+	store           *wal.Store
+	update          wal.Update
+	responses       []*pb.Message
+	maintain, quick bool
+	err             error
 }
 
 func (n *Node) startWrite() Job {
@@ -99,7 +117,7 @@ func (n *Node) startWrite() Job {
 
 func (j *writeJob) Run() {
 	j.err = j.store.Append(j.update)
-	j.maintain = j.store.NeedsMaintenance()
+	j.maintain, j.quick = j.store.NeedsMaintenance(), j.store.Quick()
 }
 
 func (j *writeJob) finish(n *Node) error {
@@ -108,7 +126,7 @@ func (j *writeJob) finish(n *Node) error {
 	}
 	d := &n.disk
 	previous := d.durable.Snapshot
-	d.writing, d.durable = false, j.update.State
+	d.writing, d.durable, d.quick = false, j.update.State, j.quick
 	d.maintenanceDue = d.maintenanceDue || j.maintain
 	d.extendTail(j.update)
 	n.trimTail()

@@ -127,7 +127,11 @@ func (n *Node) receiveRaft(m message) {
 		}
 	}
 	n.step(m.raft)
+	// An append that only tells of a commit needs no answer. If the leader did want
+	// one, it asks again at the next tick, when the commit is no longer news.
+	n.disk.unanswered = kind == pb.MsgApp && len(m.raft.Entries) == 0 && n.raft.BasicStatus().GetCommit() > n.state.Commit
 	n.drain()
+	n.disk.unanswered = false
 	if m.raft.GetFrom() == n.lead && m.raft.GetTerm() == n.state.Term && (kind == pb.MsgApp || kind == pb.MsgHeartbeat) {
 		e.heard = n.now
 	}

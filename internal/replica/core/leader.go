@@ -15,6 +15,8 @@ type leadership struct {
 	since time.Time
 
 	entries  [][]byte // gathered for the next write
+	gathered load     // in entries
+	company  company
 	spare    []byte
 	accepted map[uint64]place // each proposer's last batch in this term
 
@@ -42,13 +44,14 @@ func (n *Node) beginLeading() {
 // accept takes a proposer's next batch. Within one term the log loses nothing,
 // so a repeat need not be logged again. oldest says where to begin: the
 // proposer has seen all earlier batches applied.
-func (l *leadership) accept(b batch, oldest uint64) {
+func (l *leadership) accept(b batch, oldest uint64, records int) {
 	last := l.accepted[b.proposer]
 	if b.Boot > last.Boot || b.Boot == last.Boot && last.Seq+1 < oldest {
 		last = place{b.Boot, oldest - 1}
 	}
 	if b.follows(last) {
 		l.accepted[b.proposer] = b.place
+		l.gathered.records += records
 		l.gather(b)
 	}
 }
@@ -60,14 +63,17 @@ func (l *leadership) gather(b batch) {
 		l.spare = nil
 	}
 	l.entries[last] = b.appendTo(l.entries[last])
+	l.gathered.bytes += len(b.data)
 }
 
 // proposeEntries waits for the disk, so that all that arrives during one sync shares the next.
 func (n *Node) proposeEntries() {
 	l := n.leading
-	if len(l.entries) == 0 || l.handingOver || !n.diskIdle() {
+	if len(l.entries) == 0 || l.handingOver || !n.diskIdle() || l.company.awaited {
 		return
 	}
+	l.company.depart(n.now, l.gathered.records)
+	l.gathered = load{}
 	count := 0
 	for _, entry := range l.entries {
 		le.PutUint64(entry, uint64(n.now.UnixMilli()))

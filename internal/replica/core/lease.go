@@ -28,6 +28,7 @@ type probe struct {
 	answered bool
 	index    uint64
 	resting  bool // until the next tick
+	hurried  bool // somebody waits for a probe that is not yet sent
 }
 
 // asked is a probe that the leader has yet to answer.
@@ -39,12 +40,17 @@ func (n *Node) sendProbe() {
 		return
 	}
 	p.nonce++
-	p.sentAt, p.answered = n.now, false
+	p.sentAt, p.answered, p.hurried = n.now, false, false
 	m := message{kind: kindProbe, a: p.nonce}
 	if p.counts {
 		m.b = 1
 	}
 	n.sendToLeader(m)
+}
+
+// Hurry makes Confirmed reach now as soon as it can, rather than by the next tick.
+func (n *Node) Hurry(now time.Time) {
+	n.handle(now, func() { n.probe.hurried, n.probe.resting = true, false })
 }
 
 func (n *Node) abandonProbe() {
@@ -80,7 +86,7 @@ func (n *Node) completeProbe() {
 		case n.renewed <- struct{}{}:
 		default:
 		}
-		p.resting = true
+		p.resting = !p.hurried
 	}
 	p.sentAt, p.counts = time.Time{}, true
 }

@@ -18,7 +18,7 @@ type messageKind byte
 const (
 	kindRaft     messageKind = 1 + iota // a raftpb.Message
 	kindHello                           // a hello, as JSON, every tick
-	kindBatch                           // the oldest seq that the sender has not seen applied, then a batch
+	kindBatch                           // the oldest seq that the sender has not seen applied, the number of new records, then a batch
 	kindProbe                           // a nonce, then 1 if the probe counts
 	kindAnswer                          // a probe's nonce, then the index to apply
 	kindTransfer                        // the id that should lead, then 0
@@ -64,7 +64,7 @@ func (m message) appendTo(buf []byte) []byte {
 	case kindHello:
 		return append(buf, mustJSON(m.hello)...)
 	case kindBatch:
-		return m.batch.appendTo(le.AppendUint64(buf, m.a))
+		return m.batch.appendTo(le.AppendUint64(le.AppendUint64(buf, m.a), m.b))
 	default:
 		return le.AppendUint64(le.AppendUint64(buf, m.a), m.b)
 	}
@@ -85,9 +85,9 @@ func decodeMessage(data []byte) (m message, err error) {
 	case m.kind == kindHello:
 		m.hello = new(hello)
 		err = json.Unmarshal(body, m.hello)
-	case m.kind == kindBatch && len(body) >= 8:
-		m.a = le.Uint64(body)
-		if m.batch, body, err = cutBatch(body[8:]); len(body) > 0 || m.batch.kind == batchLeader {
+	case m.kind == kindBatch && len(body) >= 16:
+		m.a, m.b = le.Uint64(body), le.Uint64(body[8:])
+		if m.batch, body, err = cutBatch(body[16:]); len(body) > 0 || m.batch.kind == batchLeader {
 			err = errMalformed
 		}
 	case m.kind >= kindProbe && m.kind <= kindTransfer && len(body) == 16:

@@ -61,6 +61,9 @@ type Job interface {
 	finish(n *Node) error
 }
 
+// maxQuickBytes of entries are quick to write or to apply.
+const maxQuickBytes = 16 << 10
+
 // MaxJobs counts the kinds of job: the log, the Machine, a snapshot and maintenance.
 const MaxJobs = 4
 
@@ -201,10 +204,14 @@ func (n *Node) handle(now time.Time, event func()) {
 
 // Deadline returns when Advance is next due.
 func (n *Node) Deadline() time.Time {
-	if at, ok := n.electionDeadline(); ok && at.Before(n.nextTick) {
-		return at
+	due := n.nextTick
+	if at, ok := n.electionDeadline(); ok && at.Before(due) {
+		due = at
 	}
-	return n.nextTick
+	if l := n.leading; l != nil && l.company.awaited && l.company.until.Before(due) {
+		due = l.company.until
+	}
+	return due
 }
 
 // Advance runs the timers that are due and takes records from the Queue.
@@ -284,6 +291,14 @@ func (n *Node) NextJob() Job {
 		return n.startSave()
 	case n.canMaintain():
 		return n.startMaintenance()
+	}
+	return nil
+}
+
+// NextQuickJob is NextJob, but returns nil unless the job usually takes microseconds.
+func (n *Node) NextQuickJob() Job {
+	if n.canWrite() && n.writeIsQuick() || !n.canWrite() && n.canApply() && n.applyIsQuick() {
+		return n.NextJob()
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 
 // maxBatchesInFlight is how many small batches a follower has on their way.
 // Later records gather into one meanwhile.
-const maxBatchesInFlight = 3
+const maxBatchesInFlight = 16
 
 // minOverlapBytes of records are worth a sync of their own while the Machine is
 // still busy. Fewer wait for it: the clients that it is answering will add to them.
@@ -65,21 +65,39 @@ func (n *Node) expectProgress(within time.Duration) {
 // sendBatches passes what the leader has not had to it, which may be this member.
 func (n *Node) sendBatches() {
 	o := &n.outbox
+	if n.leading != nil {
+		n.leading.company.awaited = false
+	}
 	// A boot that is not on disk could be used again after a crash.
 	if n.lead == raft.None || n.leaving || Boot(n.disk.durable.Boot) != o.boot || n.roster.seat(n.id) == nil {
 		return
 	}
 	leave := 1
-	if n.leading != nil && n.diskIdle() || n.leading == nil && len(o.batches) < maxBatchesInFlight {
+	if n.wantsRecords() {
 		leave = 0
 	}
-	if a := &n.applying; (a.busy || len(a.tasks) > 0) && n.Queue.waiting() < minOverlapBytes {
-		leave = 1
+	count := n.Queue.take(leave, func(records []byte) { n.addBatch(batchRecords, records, nil) })
+	for ; o.sent < len(o.batches); o.sent, count = o.sent+1, 0 {
+		n.sendToLeader(message{kind: kindBatch, a: o.batches[0].Seq, b: uint64(count), batch: o.batches[o.sent].batch})
 	}
-	n.Queue.take(leave, func(records []byte) { n.addBatch(batchRecords, records, nil) })
-	for ; o.sent < len(o.batches); o.sent++ {
-		n.sendToLeader(message{kind: kindBatch, a: o.batches[0].Seq, batch: o.batches[o.sent].batch})
+}
+
+// wantsRecords reports whether the queue's newest batch should stop growing, and leave.
+func (n *Node) wantsRecords() bool {
+	queued, l := n.Queue.waiting(0), n.leading
+	switch {
+	case l == nil && len(n.outbox.batches) >= maxBatchesInFlight, l != nil && !n.diskIdle():
+		return false
+	case l != nil:
+		if n.applied == n.last {
+			l.company.land(n.now, l.gathered.plus(queued).records)
+		}
+		queued = n.Queue.waiting(l.company.expected - l.gathered.records)
+		if l.company.await(n.now, l.gathered.plus(queued)); l.company.awaited {
+			return false
+		}
 	}
+	return !n.applying.busy && len(n.applying.tasks) == 0 || queued.bytes >= minOverlapBytes
 }
 
 func (n *Node) resendIfStuck() {

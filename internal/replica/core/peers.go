@@ -141,7 +141,7 @@ func (n *Node) dispatch(from Peer, m message) {
 		n.receiveAnswer(m.a, m.b)
 	case n.leading == nil:
 	case m.kind == kindBatch:
-		n.leading.accept(m.batch, m.a)
+		n.leading.accept(m.batch, m.a, int(min(m.b, maxBatchBytes)))
 	case m.kind == kindProbe:
 		n.receiveProbe(from, m.a, m.b == 1)
 	case m.kind == kindTransfer && n.roster.isVoter(m.a) && n.caughtUp(m.a):

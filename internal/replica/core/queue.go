@@ -16,6 +16,11 @@ const (
 	maxSpareBuffers = 4
 )
 
+// load measures some records.
+type load struct{ records, bytes int }
+
+func (l load) plus(other load) load { return load{l.records + other.records, l.bytes + other.bytes} }
+
 // Queue gathers proposed records into batches. Unlike Node, it is safe for concurrent use.
 type Queue struct {
 	mu        sync.Mutex
@@ -24,6 +29,8 @@ type Queue struct {
 	err       error
 	buffers   [][]byte // not yet taken; only the last can still grow
 	spares    [][]byte
+	records   int // in the last of buffers
+	wakeAt    int // records
 	unapplied int // bytes, taken or not
 }
 
@@ -49,11 +56,12 @@ func (q *Queue) Push(boot Boot, record []byte) (wake bool, err error) {
 		if n := len(q.spares); n > 0 {
 			buffer, q.spares = q.spares[n-1], q.spares[:n-1]
 		}
-		q.buffers, last = append(q.buffers, buffer), last+1
+		q.buffers, last, q.records = append(q.buffers, buffer), last+1, 0
 	}
 	q.buffers[last] = append(q.buffers[last], record...)
 	q.unapplied += len(record)
-	return wake, nil
+	q.records++
+	return wake || q.records == q.wakeAt, nil
 }
 
 // Stop makes every Push, waiting or later, fail with err.
@@ -66,25 +74,32 @@ func (q *Queue) Stop(err error) {
 	q.room.Broadcast()
 }
 
-// waiting returns the bytes that have not been taken.
-func (q *Queue) waiting() (bytes int) {
+// waiting measures what has not been taken, and has Push ask for an Advance
+// when that reaches wakeAt records.
+func (q *Queue) waiting(wakeAt int) load {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	waiting := load{records: q.records}
 	for _, buffer := range q.buffers {
-		bytes += len(buffer)
+		waiting.bytes += len(buffer)
 	}
-	return bytes
+	q.wakeAt = wakeAt
+	return waiting
 }
 
-// take passes on the buffers, but for the newest leave of them.
-func (q *Queue) take(leave int, each func([]byte)) {
+// take passes on the buffers, but for the newest leave of them. It returns the
+// records in the newest, if that was among them.
+func (q *Queue) take(leave int, each func([]byte)) (records int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	n := max(len(q.buffers)-leave, 0)
 	for _, buffer := range q.buffers[:n] {
 		each(buffer)
 	}
-	q.buffers = dropFirst(q.buffers, n)
+	if q.buffers = dropFirst(q.buffers, n); len(q.buffers) == 0 {
+		records, q.records = q.records, 0
+	}
+	return records
 }
 
 // release takes back a buffer whose records are applied.
@@ -102,7 +117,7 @@ func (q *Queue) release(buffer []byte) {
 func (q *Queue) restart(boot Boot) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.boot, q.buffers, q.unapplied = boot, nil, 0
+	q.boot, q.buffers, q.records, q.unapplied = boot, nil, 0, 0
 	q.room.Broadcast()
 }
 

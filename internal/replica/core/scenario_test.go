@@ -345,3 +345,13 @@ func FuzzState(f *testing.F) {
 		}
 	})
 }
+
+func TestAHurriedLeaseDoesNotWaitForTheTick(t *testing.T) {
+	w, _, follower := healthy(t, 1, 3)
+	for range 20 {
+		w.runFor(w.upTo(time.Millisecond))
+		asked := w.now
+		follower.later(time.Microsecond, func() { follower.node.Hurry(w.now) })
+		require.True(t, w.runUntil(simTick/4, func() bool { return follower.node.Confirmed().After(asked) }))
+	}
+}

@@ -13,7 +13,7 @@ func FuzzLink(f *testing.F) {
 	f.Add([]byte("\xff\xff\xff\xff"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var echo link
-		require.Error(t, readMessages(bytes.NewReader(data), func(message []byte) { echo.queue(message) }))
+		require.Error(t, readMessages(bytes.NewReader(data), func(message []byte) { echo.queue(message) }, func() {}, func(read func()) { read() }))
 		require.True(t, bytes.HasPrefix(data, echo.queued))
 	})
 }

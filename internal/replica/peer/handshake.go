@@ -59,7 +59,7 @@ func (m *Mesh) intro(to member.Slot, stream bool) intro {
 
 func readIntro(r io.Reader) (i intro, err error) {
 	if err := binary.Read(r, binary.LittleEndian, &i); err != nil {
-		return i, fmt.Errorf("no greeting from a roost member (do both ends use TLS, or neither?): %w", err)
+		return i, fmt.Errorf("no greeting, as when a member is stopping or only one end uses TLS: %w", err)
 	}
 	if i.Magic != magic || i.ID < wal.MinID {
 		return i, errors.New("it is not a roost member, or only one end uses TLS")

@@ -1,16 +1,13 @@
 package peer
 
 import (
-	"bufio"
 	"encoding/binary"
-	"fmt"
-	"io"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/roost/roost/internal/replica/core"
+	"github.com/roost/roost/internal/socket"
 )
 
 const (
@@ -19,7 +16,6 @@ const (
 	maxQueuedBytes = 2 * core.MaxMessageBytes
 	// keepBufferBytes is the largest buffer that is kept for later messages.
 	keepBufferBytes = 2 << 20
-	readBufferBytes = 64 << 10
 )
 
 // link is a session that carries messages.
@@ -34,7 +30,7 @@ type link struct {
 }
 
 func newLink(s *session) *link {
-	return &link{session: s, closed: make(chan struct{}), tryWrite: writeWithoutWaiting(s.conn)}
+	return &link{session: s, closed: make(chan struct{}), tryWrite: socket.TryWriter(s.conn)}
 }
 
 // queue reports whether the caller must see to it that flush is called.
@@ -81,29 +77,6 @@ func (l *link) finish(buf []byte, written int) {
 		if _, err := l.conn.Write(buf[written:]); err != nil {
 			l.raw.Close()
 			return
-		}
-	}
-}
-
-// readMessages passes on each message, valid only during the call, until r fails.
-func readMessages(r io.Reader, receive func([]byte)) error {
-	in := bufio.NewReaderSize(r, readBufferBytes)
-	var header [4]byte
-	var buf []byte
-	for {
-		if _, err := io.ReadFull(in, header[:]); err != nil {
-			return err
-		}
-		size := binary.LittleEndian.Uint32(header[:])
-		if size > core.MaxMessageBytes {
-			return fmt.Errorf("a message of %d bytes exceeds the limit of %d", size, core.MaxMessageBytes)
-		}
-		message := slices.Grow(buf, int(size))[:size]
-		if _, err := io.ReadFull(in, message); err != nil {
-			return err
-		}
-		if receive(message); cap(message) <= keepBufferBytes {
-			buf = message[:0]
 		}
 	}
 }

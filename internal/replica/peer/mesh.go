@@ -19,6 +19,7 @@ import (
 
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/replica/core"
+	"github.com/roost/roost/internal/socket"
 )
 
 const (
@@ -48,6 +49,8 @@ type Handler interface {
 	LinkUp(core.Peer)
 	LinkDown(member.Slot)
 	Receive(from core.Peer, message []byte)
+	// Idle follows each run of Receive calls. It may block, and lend its goroutine to what they caused.
+	Idle()
 	ReceiveStream(io.Reader) error
 }
 
@@ -139,7 +142,7 @@ func (m *Mesh) accept(listener net.Listener) {
 		}
 		m.wg.Go(func() {
 			defer m.closeWithMesh(conn)()
-			s, err := m.answer(conn)
+			s, err := m.answer(socket.LeanConn(conn))
 			<-handshakes
 			switch {
 			case err != nil:
@@ -211,7 +214,7 @@ func (m *Mesh) dial(ctx context.Context, slot member.Slot, addr string, stream b
 		return err
 	}
 	defer m.closeWithMesh(conn)()
-	s, err := m.call(conn, addr, slot, stream)
+	s, err := m.call(socket.LeanConn(conn), addr, slot, stream)
 	if err != nil {
 		return fmt.Errorf("%s: %w", addr, err)
 	}
@@ -231,7 +234,8 @@ func (m *Mesh) serve(s *session) {
 	if !m.add(l) {
 		return
 	}
-	err := readMessages(patient{s.conn, m.cfg.Timeout}, func(message []byte) { m.handler.Receive(s.peer, message) })
+	receive := func(message []byte) { m.handler.Receive(s.peer, message) }
+	err := readMessages(patient{s.conn, m.cfg.Timeout}, receive, m.handler.Idle, m.wg.Go)
 	s.raw.Close()
 
 	m.events.Lock()

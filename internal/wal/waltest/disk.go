@@ -32,6 +32,8 @@ const (
 
 // Disk is a wal.FS. The zero value is an empty disk.
 type Disk struct {
+	Quick bool // what its files claim to be
+
 	mu      sync.Mutex
 	hook    func(op Op, path string) error
 	files   map[string]*inode
@@ -286,6 +288,8 @@ func (f *file) Sync() error {
 	f.dirty = nil
 	return err
 }
+
+func (f *file) Quick() bool { return f.disk.Quick }
 
 func (f *file) Size() (int64, error) {
 	f.disk.mu.Lock()
