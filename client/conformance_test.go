@@ -2,15 +2,19 @@ package client_test
 
 import (
 	"context"
+	"fmt"
 	"iter"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/conformance"
+	"github.com/roost/roost/internal/testproxy"
 	"github.com/roost/roost/znode"
 )
 
@@ -56,6 +60,39 @@ func TestWatchFindsAChangeThatAnACLHid(t *testing.T) {
 	_, err = owner.Set(ctx, "/t/a", []byte("newer"), znode.AnyVersion)
 	require.NoError(t, err)
 	require.Equal(t, "newer", shown())
+}
+
+// The race detector and the check for leaks in TestMain judge the library's start and stop.
+func TestLinksStartAndStopUnderCalls(t *testing.T) {
+	t.Parallel()
+	proxy := testproxy.Start(t, conformance.Roost(t).Dial)
+	for round := range 40 {
+		c, err := client.Connect(t.Context(), client.Config{Servers: proxy.Addr(), SessionTimeout: 40 * time.Second})
+		require.NoError(t, err)
+		answered := make(chan struct{})
+		var callers sync.WaitGroup
+		for i := range 8 {
+			callers.Go(func() {
+				for {
+					_, _, err := c.ExistsW(t.Context(), fmt.Sprint("/", i), client.NewWatcher())
+					if err != nil {
+						assert.ErrorIs(t, err, client.ErrClosed)
+						return
+					}
+					select {
+					case answered <- struct{}{}:
+					default:
+					}
+				}
+			})
+		}
+		for range round % 3 {
+			<-answered
+			proxy.Cut()
+		}
+		require.NoError(t, c.Close(t.Context()))
+		callers.Wait()
+	}
 }
 
 func TestClientRecoversFromAWipedServer(t *testing.T) {
