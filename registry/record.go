@@ -246,7 +246,9 @@ func (in *Instance) base() (old *record, top, metadata, payload object) {
 		payload.set("id", in.Service)
 		payload["name"] = payload["id"]
 	}
-	return new(record), object{"uriSpec": []byte(uriSpec), "payload": []byte("null")}, nil, payload
+	top = make(object, 12) // room for every field
+	top["uriSpec"], top["payload"] = []byte(uriSpec), []byte("null")
+	return new(record), top, nil, payload
 }
 
 // fullMetadata keeps the JSON type of the values in old that have not changed.
@@ -268,7 +270,7 @@ func (in *Instance) fullMetadata(old object) object {
 // encode sorts the keys, so that Jackson meets "@class" first. Unlike json.Marshal it
 // does not parse the values again at each level, which was most of a registration's cost.
 func (o object) encode() []byte {
-	keys, size := make([]string, 0, len(o)), len("{}")
+	keys, size := make([]string, 0, 12), len("{}")
 	for key, value := range o {
 		keys, size = append(keys, key), size+len(`"":,`)+len(key)+len(value)
 	}
@@ -278,10 +280,18 @@ func (o object) encode() []byte {
 		if i > 0 {
 			data = append(data, ',')
 		}
-		quoted, _ := json.Marshal(key)
-		data = append(append(append(data, quoted...), ':'), o[key]...)
+		data = append(append(appendQuoted(data, key), ':'), o[key]...)
 	}
 	return append(data, '}')
+}
+
+// appendQuoted spares the usual key, which is a plain word, a call of json.Marshal.
+func appendQuoted(data []byte, key string) []byte {
+	if strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		quoted, _ := json.Marshal(key)
+		return append(data, quoted...)
+	}
+	return append(append(append(data, '"'), key...), '"')
 }
 
 // set takes only scalars, which always marshal.
