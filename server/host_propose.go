@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/internal/replica"
 	"github.com/roost/roost/internal/state"
 	"github.com/roost/roost/internal/wire"
 	"github.com/roost/roost/znode"
@@ -112,11 +114,20 @@ func (h *faceHost) submit(ctx context.Context, before []byte, sender state.Sende
 }
 
 func (h *faceHost) Sync(ctx context.Context) error {
-	if h.replica.Alone() && !h.Stale() {
-		return nil
+	for !h.Stale() {
+		if h.replica.Alone() {
+			return nil
+		}
+		round, cancel := context.WithTimeout(ctx, quorumLost)
+		err := h.replica.Sync(round)
+		switch cancel(); {
+		case err == nil, ctx.Err() != nil:
+			return err
+		case errors.Is(err, replica.ErrClosed):
+			return host.ErrNoQuorum
+		}
 	}
-	_, err := h.submit(ctx, nil, state.Sender{}, wire.OpSync, wire.AppendString(nil, "/"))
-	return err
+	return host.ErrNoQuorum
 }
 
 func (h *faceHost) SyncQuietly(ctx context.Context) error {

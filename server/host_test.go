@@ -311,20 +311,41 @@ func TestAStalledSubscriberHoldsUpNoWriteAndStartsAgain(t *testing.T) {
 	require.Greater(t, m.resets, 1)
 }
 
-func TestAQuietSyncShowsEveryAcknowledgedWrite(t *testing.T) {
+func TestASyncShowsEveryAcknowledgedWrite(t *testing.T) {
 	t.Parallel()
 	e, ctx := hosttest.StartEnsemble(t, server.Config{}), t.Context()
-	for i := range 12 {
+	for i := range 24 {
 		path, reader := fmt.Sprint("/n", i), e[(i+1)%3].Host()
 		eventually(t, func() bool {
 			_, err := e[i%3].Host().Tree(anyone).Create(ctx, path, nil, withParents)
 			return err == nil || errors.Is(err, znode.ErrNodeExists)
 		})
-		for reader.SyncQuietly(ctx) != nil { // a loaded machine can cause an election
-			e.Roles()
+		for sync := [...]func(context.Context) error{reader.Sync, reader.SyncQuietly}[i%2]; sync(ctx) != nil; {
+			e.Roles() // a loaded machine can cause an election
 		}
 		require.True(t, exists(reader, path))
 	}
+}
+
+func TestAFacesSyncStaysOutOfTheLog(t *testing.T) {
+	t.Parallel()
+	s := hosttest.StartEnsemble(t, server.Config{})[0]
+	diskSyncs := func() (n int) {
+		var page strings.Builder
+		require.NoError(t, s.WriteMetrics(&page))
+		_, count, _ := strings.Cut(page.String(), "\nroost_fsync_duration_seconds_count ")
+		_, err := fmt.Sscan(count, &n)
+		require.NoError(t, err)
+		return n
+	}
+	const calls = 200
+	before := diskSyncs()
+	for range calls {
+		for s.Host().Sync(t.Context()) != nil { // an election logs a little
+			eventually(t, func() bool { return !s.Host().Stale() })
+		}
+	}
+	require.Less(t, diskSyncs()-before, calls/4)
 }
 
 func TestWithoutAQuorumFacesReadButDoNotWrite(t *testing.T) {

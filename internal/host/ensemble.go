@@ -2,8 +2,11 @@ package host
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
+
+	"github.com/roost/roost/client"
 )
 
 // Ensemble tells about the servers and their clients.
@@ -100,5 +103,26 @@ func WhileLeading(ctx context.Context, e Ensemble, work func(ctx context.Context
 			work(term)
 		}
 		<-term.Done()
+	}
+}
+
+// electionPause is the time between two tries of ThroughElection.
+const electionPause = 50 * time.Millisecond
+
+// ThroughElection repeats a call that lacks a quorum, for up to patience and while it
+// is certain to have had no effect.
+func ThroughElection(ctx context.Context, h Host, patience time.Duration, try func() error) error {
+	for deadline := time.Now().Add(patience); ; {
+		err := try()
+		if !errors.Is(err, ErrNoQuorum) || errors.Is(err, client.ErrUnknownOutcome) || time.Now().After(deadline) {
+			return err
+		}
+		select {
+		case <-time.After(electionPause):
+		case <-ctx.Done():
+			return err
+		case <-h.Context().Done():
+			return err
+		}
 	}
 }

@@ -44,10 +44,11 @@ type Host interface {
 	// what it reads may be old.
 	Stale() bool
 	// Sync waits until this member has applied every write that was acknowledged
-	// to anyone before the call. It fails with ErrNoQuorum within about a second.
+	// to anyone before the call. It logs nothing, but costs an ensemble a round trip.
+	// It fails with ErrNoQuorum within about two seconds.
 	Sync(ctx context.Context) error
-	// SyncQuietly is Sync for heartbeats. Where Sync puts a record in an ensemble's
-	// log, it waits for the members' next exchange, which takes up to about 100 ms.
+	// SyncQuietly is Sync for heartbeats. It sends nothing, and waits for the members'
+	// next exchange, which takes up to about 100 ms.
 	SyncQuietly(ctx context.Context) error
 	// Subscribe has handle told of every change at or below path, which need not
 	// exist. It ignores ACLs: each Change carries the list to check. handle runs on

@@ -86,7 +86,7 @@ func TestACriticalInstanceHasAMinuteToRecover(t *testing.T) {
 	}
 }
 
-func TestAHeartbeatWithNoNewsStaysOutOfTheLog(t *testing.T) {
+func TestAHeartbeatWithNoNewsNeitherSyncsNorWrites(t *testing.T) {
 	t.Parallel()
 	h := &hosttest.SyncCounter{Host: hosttest.Start(t, server.Config{}).Host()}
 	a := agent{t: t, site: web.New(h), from: "192.0.2.1"}

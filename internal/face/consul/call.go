@@ -22,7 +22,6 @@ const (
 	// electionPatience is how long a request waits for a quorum, as in Consul. A
 	// client gives up its lock at the first error, which an election must not cause.
 	electionPatience = 7 * time.Second
-	electionPause    = 50 * time.Millisecond
 	// quorumInterval is how often a blocked ?consistent query checks for a quorum.
 	quorumInterval = 2 * time.Second
 )
@@ -82,19 +81,7 @@ func (f *face) sync(ctx context.Context) error { return f.throughElection(ctx, f
 
 // throughElection repeats sync until there is a quorum, or patience ends.
 func (f *face) throughElection(ctx context.Context, sync func(context.Context) error) error {
-	for began := time.Now(); ; {
-		err := sync(ctx)
-		if !errors.Is(err, host.ErrNoQuorum) || time.Since(began) > electionPatience {
-			return err
-		}
-		select {
-		case <-time.After(electionPause):
-		case <-ctx.Done():
-			return err
-		case <-f.host.Context().Done():
-			return err
-		}
-	}
+	return host.ThroughElection(ctx, f.host, electionPatience, func() error { return sync(ctx) })
 }
 
 // block runs wait, if the request gives an index, for as long as the request allows.

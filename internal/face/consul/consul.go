@@ -40,7 +40,7 @@ const (
 	onRequest   freshness = iota // with ?consistent, so discovery works without a quorum
 	unlessStale                  // unless it has ?stale
 	always
-	quietly // always, and with nothing in the log, for a heartbeat
+	quietly // always, and with no round trip of its own, for a heartbeat
 )
 
 // route is one endpoint. params are those that it takes beside commonParams.

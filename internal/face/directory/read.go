@@ -89,7 +89,7 @@ func (c Catalog) Find(ctx context.Context, caller *host.Caller, k Key) (found []
 // Locate is Find for a write: it returns those that accept likes, and at least one.
 // It fails with registry.ErrNotFound only once this member is up to date, since the
 // instance may just have registered with another. A check is named by heartbeats, so
-// looking for one logs nothing.
+// looking for one sends nothing.
 func (c Catalog) Locate(ctx context.Context, caller *host.Caller, k Key, accept func(*Entry) bool) ([]*Entry, error) {
 	sync := c.d.host.Sync
 	if k.OfCheck {

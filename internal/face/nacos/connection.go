@@ -204,7 +204,7 @@ func (c *connection) hold(ctx context.Context, caller *host.Caller, k serviceKey
 		}
 	}()
 	if c.lease == 0 && len(instances) > 0 {
-		if err := patiently(ctx, func() (err error) {
+		if err := c.patiently(ctx, func() (err error) {
 			c.lease, _, err = c.host.Grant(ctx, caller, host.Terms{Class: host.Nacos, TTL: leaseTTL, Interval: renewInterval})
 			return err
 		}); err != nil {
@@ -227,7 +227,7 @@ func (c *connection) hold(ctx context.Context, caller *host.Caller, k serviceKey
 	old = slices.DeleteFunc(old, func(e *directory.Entry) bool { i, wanted := last[e.ID]; return wanted && now[i] != nil })
 	if err == nil {
 		err = fanout.Each(len(old), func(i int) error {
-			err := patiently(ctx, func() error { return unlessMissing(c.catalog(k.scope).Deregister(ctx, caller, host.Nacos, old[i])) })
+			err := c.patiently(ctx, func() error { return unlessMissing(c.catalog(k.scope).Deregister(ctx, caller, host.Nacos, old[i])) })
 			if err == nil {
 				old[i] = nil
 			}

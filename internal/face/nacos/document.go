@@ -71,7 +71,7 @@ func digest(data []byte) string {
 // for a newer one, so a member that is behind would roll their settings back.
 // Refused, they try another member, and keep what they have.
 func (f *Face) catchUp(ctx context.Context) error {
-	return patiently(ctx, func() error { return f.host.Sync(ctx) })
+	return f.patiently(ctx, func() error { return f.host.Sync(ctx) })
 }
 
 // node reads this member's copy. A missing node has no data.
@@ -120,7 +120,7 @@ func (f *Face) change(ctx context.Context, caller *host.Caller, k docKey, write 
 		return err
 	}
 	root, _ := znode.Split(path)
-	return patiently(ctx, func() error {
+	return f.patiently(ctx, func() error {
 		if err := f.host.Sync(ctx); err != nil { // the ACL to inherit may be new
 			return err
 		}

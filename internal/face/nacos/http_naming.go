@@ -84,7 +84,7 @@ func (c *call) updateInstance() error {
 		return err
 	}
 	ctx, given := c.r.Context(), func(name string) bool { return strings.TrimSpace(c.form.Get(name)) != "" }
-	return c.confirm("ok", patiently(ctx, func() error {
+	return c.confirm("ok", c.patiently(ctx, func() error {
 		e, err := c.locateAny(ctx, c.caller, k, in)
 		if err != nil {
 			return err

@@ -8,13 +8,11 @@ package nacos
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
 
-	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/face/web"
 	"github.com/roost/roost/internal/host"
@@ -92,17 +90,6 @@ func (f *Face) reserve(held int) error {
 	return nil
 }
 
-// patiently repeats a call through an election, while it is certain to have had no effect.
-func patiently(ctx context.Context, try func() error) error {
-	for deadline := time.Now().Add(electionPatience); ; {
-		err := try()
-		if !errors.Is(err, host.ErrNoQuorum) || errors.Is(err, client.ErrUnknownOutcome) || time.Now().After(deadline) {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
+func (f *Face) patiently(ctx context.Context, try func() error) error {
+	return host.ThroughElection(ctx, f.host, electionPatience, try)
 }

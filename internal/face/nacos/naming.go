@@ -51,7 +51,7 @@ func (f *Face) register(ctx context.Context, caller *host.Caller, k serviceKey, 
 		check.Name, check.Kind, check.Interval = "Nacos beat", directory.TTL, beats.unhealthy
 		r.Checks, r.TTL, r.Interval = []directory.Check{check}, beats.removed, beats.interval
 	}
-	err = patiently(ctx, func() error {
+	err = f.patiently(ctx, func() error {
 		if e, err = catalog.Register(ctx, caller, r); errors.Is(err, directory.ErrRefusedCheck) {
 			e, err = catalog.Register(ctx, caller, in.registration(k, true))
 		} else if err == nil && r.TTL != 0 && in.Healthy && e.Health == registry.Down {
@@ -98,7 +98,7 @@ func unlessMissing(err error) error {
 
 // deregister removes an instance, if it is there.
 func (f *Face) deregister(ctx context.Context, caller *host.Caller, k serviceKey, in *instance) error {
-	return patiently(ctx, func() error {
+	return f.patiently(ctx, func() error {
 		e, err := f.locateAny(ctx, caller, k, in)
 		if err == nil {
 			err = f.catalog(k.scope).Deregister(ctx, caller, host.Nacos, e)
