@@ -60,6 +60,14 @@ func TestRunMeasuresEveryWorkload(t *testing.T) {
 	}
 }
 
+func TestVariedSizesReplaceTheWorkloadsOwn(t *testing.T) {
+	tables := measure(t, "run --rounds 1 --duration 1ms --warm-up 0 --varied --workload blocking-set --connections 2", "--server", startServer(t))
+
+	require.Len(t, tables[0].Rows, 2)
+	require.Equal(t, "2 connections, 1000 nodes, 100 B", tables[0].Rows[0].Detail)
+	require.Equal(t, "2 connections, 1000 nodes, 2 KB", tables[0].Rows[1].Detail)
+}
+
 func TestBadFlagsAreNamed(t *testing.T) {
 	addr := startServer(t)
 	for flags, want := range map[string]string{

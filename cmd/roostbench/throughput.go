@@ -36,11 +36,24 @@ var workloads = []workload{
 	{"sessions", "Sessions opened and closed", load.Sessions(load.Shape{Connections: 16}), map[int]float64{1: 2, 3: 2}},
 }
 
+// otherShapes are the sizes that --varied gives each workload in place of its own.
+var otherShapes = map[string][]load.Shape{
+	"get":          {{Connections: 200, Depth: 8, Keys: 300_000}, {Connections: 4, Size: 20_000}},
+	"set":          {{Connections: 200, Depth: 8, Keys: 300_000}, {Connections: 4, Depth: 16, Size: 20_000}},
+	"blocking-get": {{Connections: 4}, {Connections: 1000, Size: 2000}},
+	"blocking-set": {{Connections: 4}, {Connections: 1000, Size: 2000}},
+	"list":         {{Keys: 10}, {Keys: 20_000}},
+	"lock":         {{Connections: 3}, {Connections: 200}},
+	"watch":        {{Connections: 20}, {Connections: 4000}},
+	"sessions":     {{Connections: 200}},
+}
+
 // throughput is what the flags of compare and run ask for.
 type throughput struct {
 	timing
 	workloads []workload
 	shape     load.Shape
+	varied    bool
 }
 
 func (t *throughput) flags() []cli.Flag {
@@ -50,6 +63,7 @@ func (t *throughput) flags() []cli.Flag {
 		countFlag(&t.shape.Depth, "depth", 0, load.MaxDepth, "keep `N` gets, sets or lists in flight on each connection"),
 		countFlag(&t.shape.Size, "size", 0, load.MaxSize, "put `BYTES` in each node"),
 		countFlag(&t.shape.Keys, "keys", 0, load.MaxKeys, "choose among, or list, `N` nodes"),
+		&cli.BoolFlag{Name: "varied", Usage: "run the workloads at other sizes, smaller and larger, which have no targets", Destination: &t.varied},
 	}, t.timing.flags()...)
 }
 
@@ -57,11 +71,17 @@ func (t *throughput) flags() []cli.Flag {
 func (t *throughput) shaped() ([]workload, error) {
 	var shaped []workload
 	for _, w := range t.workloads {
-		w.Shape = w.With(t.shape)
-		if err := w.Check(); err != nil {
-			return nil, fmt.Errorf("%s: %w", w.name, err)
+		shapes, own := []load.Shape{{}}, w.Shape
+		if t.varied {
+			shapes, w.targets = otherShapes[w.flag], nil
 		}
-		shaped = append(shaped, w)
+		for _, shape := range shapes {
+			w.Shape = own.With(shape).With(t.shape)
+			if err := w.Check(); err != nil {
+				return nil, fmt.Errorf("%s: %w", w.name, err)
+			}
+			shaped = append(shaped, w)
+		}
 	}
 	return shaped, nil
 }
