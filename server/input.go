@@ -5,37 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
+	"sync/atomic"
 
 	"github.com/roost/roost/internal/certs"
 	"github.com/roost/roost/internal/wire"
 )
 
-// bufferSize is how much is read from a socket at once, in bytes.
-const bufferSize = 64 << 10
-
-// buffer is lent to a connection only while it has bytes in hand, so that an
-// idle one costs little.
-type buffer struct {
-	b    []byte
-	refs []reference // used for output only
-}
-
-var buffers = sync.Pool{New: func() any { return &buffer{b: make([]byte, 0, bufferSize)} }}
-
-func borrowBuffer() *buffer { return buffers.Get().(*buffer) }
-
-func (b *buffer) release() {
-	if cap(b.b) <= 4*bufferSize {
-		b.b, b.refs = b.b[:0], nil
-		buffers.Put(b)
-	}
-}
-
 // inbox holds the bytes that have been read and are not yet a whole frame.
 type inbox struct {
-	buf   *buffer
-	spare []byte // the start of a frame, kept while buf is lent elsewhere
+	buf     *buffer
+	spare   []byte       // the start of a frame, kept while buf is lent elsewhere
+	partial atomic.Int32 // how much of a frame waits for its end, for other goroutines to see
 }
 
 // space returns where to read to. It grows with what has arrived, never with
@@ -120,6 +100,7 @@ func (c *conn) arrived(n int) error {
 		copy(all, rest)
 	}
 	c.in.buf.b = all[:len(rest)]
+	c.in.partial.Store(int32(len(rest)))
 	return err
 }
 

@@ -121,6 +121,7 @@ const (
 	limitReplySize
 	limitWatches
 	limitUnreadOutput
+	limitBuffers
 	limitIdentities
 	limitQuota
 	limitLeases
@@ -129,7 +130,7 @@ const (
 var limitNames = [...]string{
 	limitConnections: "connections", limitConnectionsPerAddress: "connections_per_address", limitRequestSize: "request_size",
 	limitReplySize: "reply_size", limitWatches: "watches", limitUnreadOutput: "unread_output", limitIdentities: "identities",
-	limitQuota: "quota", limitLeases: "leases",
+	limitBuffers: "buffers", limitQuota: "quota", limitLeases: "leases",
 }
 
 func (m *meters) hit(l limit) { m.limits[l].Add(1) }

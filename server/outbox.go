@@ -31,6 +31,7 @@ type outbox struct {
 	queued  *buffer // nil if nothing is
 	backlog int     // bytes queued or being written
 	unasked int     // bytes queued that count towards maxUnaskedBytes
+	slow    int     // the size of the buffer that writeSlowly has
 	writing bool    // one goroutine is writing, and will go on to what is queued
 }
 
@@ -118,6 +119,7 @@ func (c *conn) flushLocked() {
 			c.out.backlog -= written
 		}
 		if written < len(buf.b) || buf.refs != nil {
+			c.out.slow = len(buf.b)
 			go c.writeSlowly(buf, written)
 			break
 		}
@@ -163,7 +165,7 @@ func (c *conn) writeSlowly(buf *buffer, offset int) {
 			c.changed.Broadcast()
 		}
 	}
-	c.out.writing = false
+	c.out.writing, c.out.slow = false, 0
 	buf.release()
 	c.flushLocked()
 }

@@ -78,6 +78,7 @@ type surroundings struct {
 	listen   func(ctx context.Context, addr string) (net.Listener, error)
 	disk     wal.FS
 	dialPeer func(ctx context.Context, addr string) (net.Conn, error)
+	maxHeld  int // in place of maxHeldBytes
 }
 
 func start(cfg Config, around surroundings) (*Server, error) {
@@ -127,6 +128,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 	s.running.Go(s.expireSessions)
 	s.running.Go(s.guardLease)
 	s.running.Go(s.reap)
+	s.running.Go(func() { s.every(heldInterval, func() { s.shed(cmp.Or(around.maxHeld, maxHeldBytes)) }) })
 	go s.shutDown()
 	return s, nil
 }

@@ -81,13 +81,15 @@ func inVirtualTime(t *testing.T, cfg Config, f func(t *testing.T, s *Server, dia
 		s := serveIn(t, cfg, surroundings{listen: func(context.Context, string) (net.Listener, error) {
 			return silentListener{make(chan struct{})}, nil
 		}})
-		f(t, s, func(timeout time.Duration) peer {
-			socket, err := s.Dial(t.Context())
-			require.NoError(t, err)
-			c, err := rawzk.Handshake(socket, wire.ConnectRequest{Timeout: int32(timeout.Milliseconds())}, time.Hour)
-			return adopt(t, c, err)
-		})
+		f(t, s, func(timeout time.Duration) peer { return dialInMemory(t, s, timeout) })
 	})
+}
+
+func dialInMemory(t *testing.T, s *Server, timeout time.Duration) peer {
+	socket, err := s.Dial(t.Context())
+	require.NoError(t, err)
+	c, err := rawzk.Handshake(socket, wire.ConnectRequest{Timeout: int32(timeout.Milliseconds())}, time.Hour)
+	return adopt(t, c, err)
 }
 
 func TestASessionExpiresNeverEarlyAndAtMost150msLate(t *testing.T) {
