@@ -106,6 +106,19 @@ func TestAnEditDoesNotReplaceANodeThatWasMadeAnew(t *testing.T) {
 	require.Equal(t, "new", string(get[node](u, "node?path=/config/a").Data))
 }
 
+func TestADocumentIsEditedWhereItsHistoryIsKeptWhateverItsName(t *testing.T) {
+	t.Parallel()
+	u := start(t)
+	for path, data := range map[string]string{"a.yml": "", "new": "1", "emptied": "1", "bare": "", "spring/db": "1"} {
+		u.plant("/config/"+path, data)
+	}
+	emptied := documentChange{revision: get[node](u, "node?path=/config/emptied").revision, Root: "/config", Name: "emptied"}
+	require.Equal(t, http.StatusOK, u.post("document/set", emptied))
+	for path, want := range map[string]bool{"a.yml": true, "new": true, "emptied": true, "bare": false, "spring": false, "spring/db": false} {
+		require.Equal(t, want, get[node](u, "node?path=/config/"+path).Document, path)
+	}
+}
+
 func TestAReleaseSparesWhoeverGotTheLockSinceItWasConfirmed(t *testing.T) {
 	t.Parallel()
 	u := start(t)

@@ -14,9 +14,17 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-func isDocument(path string) bool {
-	root, name := znode.Split(path)
-	return root == config.DefaultRoot && config.FormatOf(name) != "" || parentOf(parentOf(root)) == directory.GroupDocumentsRoot
+// isDocument goes by the name, or else by the shape, since Nacos and Consul need no
+// extension. An empty node with no history may be the top of Spring's nodes to come.
+func (s *console) isDocument(c *call, n *host.Node) (is bool) {
+	root, name := znode.Split(n.Path)
+	if root != config.DefaultRoot {
+		return parentOf(parentOf(root)) == directory.GroupDocumentsRoot
+	}
+	s.host.Read(c.caller, func(v host.View) {
+		is = config.FormatOf(name) != "" || (len(n.Data) > 0 || n.Stat.NumChildren > 0) && directory.IsLeaf(v, n)
+	})
+	return is
 }
 
 type documents struct {

@@ -164,7 +164,7 @@ func (s *console) node(c *call) (node, error) {
 	answer := node{
 		revision: revision{stat.Version, id(stat.Mzxid)}, Data: n.Data, Czxid: id(stat.Czxid), Pzxid: id(stat.Pzxid), Created: stat.Ctime,
 		Modified: stat.Mtime, Cversion: stat.Cversion, Aversion: stat.Aversion, Children: stat.NumChildren, Owner: id(stat.EphemeralOwner),
-		Document: isDocument(n.Path),
+		Document: s.isDocument(c, &n),
 	}
 	if lease, ok := s.host.Lease(host.LeaseID(stat.EphemeralOwner)); ok {
 		answer.Lease = lease.Class.String()

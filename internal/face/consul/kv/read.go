@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/roost/roost/client"
-	"github.com/roost/roost/config"
+	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/znode"
 )
@@ -61,27 +61,13 @@ func load(v host.View, key string) (slot, error) {
 // slotAt allows for ZooKeeper clients, who write a key's node and not its note. To
 // set the value clears the flags, as a plain PUT does, and to delete it voids the note.
 func slotAt(v host.View, key string, node *host.Node) slot {
-	s := slot{key: key, node: *node, exists: len(node.Data) > 0 || isShared(node.Path) && isLeaf(v, node)}
+	s := slot{key: key, node: *node, exists: len(node.Data) > 0 || isShared(node.Path) && directory.IsLeaf(v, node)}
 	if stored, err := v.Get(notePath(key)); err == nil && stored.Stat.Mzxid >= node.Stat.Czxid && json.Unmarshal(stored.Data, &s.note) == nil {
 		if s.exists = true; stored.Stat.Mzxid < node.Stat.Mzxid {
 			s.Flags = 0
 		}
 	}
 	return s
-}
-
-// isLeaf reports whether a shared node has no child but its history.
-func isLeaf(v host.View, node *host.Node) bool {
-	return node.Stat.NumChildren <= config.HistoryLength && int(node.Stat.NumChildren) == len(history(v, node))
-}
-
-// history names the children of a node that are its earlier versions, and no keys.
-func history(v host.View, node *host.Node) []string {
-	if node.Stat.NumChildren == 0 || !isShared(node.Path) {
-		return nil
-	}
-	page, _ := v.Page(node.Path, host.PageQuery{Contains: ".history"}) // the node was just read
-	return slices.DeleteFunc(page.Names, func(name string) bool { return !config.IsHistory(name) })
 }
 
 func (s *slot) pair() Pair {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/config"
+	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/znode"
 )
@@ -91,11 +92,10 @@ func (s *slot) modifyIndex() int64 {
 	return s.node.Stat.Mzxid
 }
 
-// isDocument tells a node that has a history from the top of Spring's nodes, in which
-// Spring would read that as properties.
+// isDocument reports whether a node's earlier values are kept.
 func isDocument(v host.View, node *host.Node) bool {
 	parent, _ := znode.Split(node.Path)
-	return parent == sharedRoot && isLeaf(v, node)
+	return parent == sharedRoot && directory.IsLeaf(v, node)
 }
 
 // store always writes the key's node, whose version thereby guards the note too.
@@ -179,7 +179,10 @@ func (t *txn) remove(s *slot) {
 	if t.removeState(notePath(s.key)); s.Session != "" {
 		t.removeState(holdPath(s.Session, s.key))
 	}
-	earlier := history(t, &s.node)
+	var earlier []string
+	if isShared(s.node.Path) {
+		earlier = directory.History(t, &s.node)
+	}
 	for _, name := range earlier {
 		t.add(client.DeleteOp(znode.Join(s.node.Path, name), znode.AnyVersion))
 	}
