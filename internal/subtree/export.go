@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/aclspec"
@@ -16,39 +17,50 @@ import (
 	"github.com/roost/roost/znode"
 )
 
-// readBatch is how many nodes are read at once, and so held in memory.
-const readBatch = 512
+// A walk reads nodes in batches, which it holds in memory. One ends at readBatch nodes,
+// or with the reads that are in flight once its data passes readBytes.
+const (
+	readBatch = 512
+	readBytes = 8 << 20
+)
 
-// errSkip leaves a node out of a walk, with all below it.
-var errSkip = errors.New("skip this node")
+var (
+	// errSkip leaves a node out of a walk, with all below it.
+	errSkip      = errors.New("skip this node")
+	errBatchFull = errors.New("the batch is full")
+)
 
 // walk goes down from root a level at a time, siblings sorted. read runs for
 // many nodes at once and names their children; visit gets its results in order.
 // A node that is removed meanwhile is left out.
-func walk[T any](root string, read func(path string) (T, []string, error), visit func(T) error) error {
+func walk[T interface{ dataBytes() int }](root string, read func(path string) (T, []string, error), visit func(T) error) error {
 	type result struct {
 		value    T
 		children []string
-		found    bool
+		err      error
 	}
 	for queue := []string{root}; len(queue) > 0; {
 		batch := queue[:min(len(queue), readBatch)]
 		results := make([]result, len(batch))
-		err := fanout.Each(len(batch), func(i int) error {
-			value, children, err := read(batch[i])
-			results[i] = result{value, children, err == nil}
-			if errors.Is(err, errSkip) || errors.Is(err, znode.ErrNoNode) && batch[i] != root {
+		var begun, held atomic.Int64
+		_ = fanout.Each(len(batch), func(i int) error { // an error only ends the batch, and is in results
+			begun.Add(1)
+			r := &results[i]
+			switch r.value, r.children, r.err = read(batch[i]); {
+			case errors.Is(r.err, znode.ErrNoNode) && batch[i] != root, errors.Is(r.err, errSkip):
+				r.err = errSkip
 				return nil
+			case r.err == nil && held.Add(int64(r.value.dataBytes())) > readBytes:
+				return errBatchFull
 			}
-			return err
+			return r.err
 		})
-		if err != nil {
-			return err
-		}
-		queue = queue[len(batch):]
-		for i, r := range results {
-			if !r.found {
+		queue = queue[begun.Load():]
+		for i, r := range results[:begun.Load()] {
+			if errors.Is(r.err, errSkip) {
 				continue
+			} else if r.err != nil {
+				return r.err
 			}
 			if err := visit(r.value); err != nil {
 				return err
@@ -68,6 +80,8 @@ type Node struct {
 	Children []*Node // sorted
 	Denied   bool    // its ACL hides its children
 }
+
+func (*Node) dataBytes() int { return 0 }
 
 // List returns the names under root, calling progress for each node.
 func List(ctx context.Context, tree client.Tree, root string, progress func(nodes int)) (*Node, error) {

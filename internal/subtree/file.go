@@ -58,6 +58,13 @@ func NewData(data []byte) Data {
 	return Data{Base64: data}
 }
 
+func (d Data) dataBytes() int {
+	if d.Text != nil {
+		return len(*d.Text)
+	}
+	return len(d.Base64)
+}
+
 // Entry is a node to import.
 type Entry struct {
 	Path string // with the imported node as "/"

@@ -49,6 +49,9 @@ type task struct {
 	round               int // in which it is made
 }
 
+// dataBytes is what a task keeps of the data that was read from the server.
+func (*task) dataBytes() int { return 0 }
+
 // Import makes entries, as Read returns them, under root, and root's parents if
 // they are missing. It looks for conflicts before it writes anything, and leaves
 // matching nodes alone, so an import that was cut short can be run again.
