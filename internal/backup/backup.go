@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"github.com/roost/roost/internal/state"
@@ -99,6 +100,7 @@ func Save(path string, produce func(io.Writer) error) (h Header, err error) {
 	if err := checkReplaceable(path); err != nil {
 		return h, err
 	}
+	removeAbandoned(filepath.Dir(path))
 	err = wal.WriteFile(path, func(file io.Writer) error {
 		r, w := io.Pipe()
 		produced := make(chan error, 1)
@@ -118,6 +120,25 @@ func Save(path string, produce func(io.Writer) error) (h Header, err error) {
 		return err
 	})
 	return h, err
+}
+
+// abandonedAfter is twice what a server allows for a whole backup.
+const abandonedAfter = time.Hour
+
+// unfinished matches the names under which wal.WriteFile writes.
+var unfinished = regexp.MustCompile(`\.[A-Z2-7]{8}\.tmp$`)
+
+// removeAbandoned removes what killed backups left in dir, whatever they were to be
+// called. A failure is no reason to go without a backup.
+func removeAbandoned(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if path := filepath.Join(dir, entry.Name()); unfinished.MatchString(path) {
+			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > abandonedAfter && checkReplaceable(path) == nil {
+				_ = os.Remove(path)
+			}
+		}
+	}
 }
 
 func checkReplaceable(path string) error {

@@ -91,6 +91,39 @@ func TestSaveReplacesOnlyABackupAndOnlyByAWholeOne(t *testing.T) {
 	require.True(t, info.Mode().Perm() == 0o600 || runtime.GOOS == "windows", info.Mode())
 }
 
+func TestSaveRemovesWhatAKilledBackupLeftAndNothingElse(t *testing.T) {
+	_, file := sample(t)
+	dir, longAgo := t.TempDir(), time.Now().Add(-2*abandonedAfter)
+	var partial string
+	save := func() {
+		_, err := Save(filepath.Join(dir, "today"), func(w io.Writer) error {
+			if names, _ := filepath.Glob(filepath.Join(dir, "today.*")); partial == "" {
+				partial = names[0]
+			}
+			_, err := w.Write(file)
+			return err
+		})
+		require.NoError(t, err)
+	}
+	plant := func(path string, data []byte, modified time.Time) string {
+		require.NoError(t, os.WriteFile(path, data, 0o600))
+		require.NoError(t, os.Chtimes(path, modified, modified))
+		return path
+	}
+	save()
+	plant(partial, file[:60], longAgo)
+	kept := []string{
+		plant(filepath.Join(dir, "running.AAAAAAAA.tmp"), file[:60], time.Now()),
+		plant(filepath.Join(dir, "foreign.AAAAAAAA.tmp"), []byte("precious"), longAgo),
+		plant(filepath.Join(dir, "yesterday.tmp"), file, longAgo),
+	}
+	save()
+	require.NoFileExists(t, partial)
+	for _, path := range kept {
+		require.FileExists(t, path)
+	}
+}
+
 func TestEachRestoreStartsAboveWhatEarlierClustersCanHaveUsed(t *testing.T) {
 	const busiest = 1_000_000 // changes a second
 	header := Header{Zxid: 5000 << 32, Taken: taken}
