@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	"github.com/roost/roost/internal/replica/core"
 	"github.com/roost/roost/internal/state"
@@ -19,6 +22,10 @@ func Seed(ctx context.Context, dir string, s *state.State, rank wal.Rank) error 
 	snapshot := s.Snapshot()
 	defer snapshot.Release()
 	return wal.Plant(dir, rank, func(w io.Writer) error {
+		// An earlier import's note says nothing about this seed.
+		if err := os.Remove(filepath.Join(dir, sourceName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 		_, err := snapshot.WriteTo(interruptible{ctx, w})
 		return err
 	})

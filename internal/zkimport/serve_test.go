@@ -99,6 +99,13 @@ func TestAnImportElsewhereIsRefusedIfZooKeeperWentOnBeforeItWasServed(t *testing
 	require.ErrorContains(t, err, "since the import")
 	require.ErrorContains(t, err, "delete "+filepath.Join(dir, "imported-from"))
 
+	restored := t.TempDir()
+	require.NoError(t, note.Save(restored))
+	require.NoError(t, datadir.Seed(t.Context(), restored, r.State, wal.Rank{}))
+	require.NoError(t, datadir.CheckImport(restored, ""), "a restore where an import once was")
+	require.ErrorIs(t, datadir.Seed(t.Context(), dir, r.State, wal.Rank{}), wal.ErrOccupied)
+	require.Error(t, datadir.CheckImport(dir, ""), "a refused one changes nothing")
+
 	require.NoError(t, os.RemoveAll(src.DataDir))
 	require.NoError(t, datadir.CheckImport(dir, ""), "as on a new machine")
 }
