@@ -70,9 +70,9 @@ func (c *call) adminClients() (clients []admin.Client, err error) {
 	return clients, nil
 }
 
-// anyServer asks the servers in turn until one obliges. It moves on while nothing
-// can have been done, which includes a denial, since each server has a token of
-// its own. It also does after any of the harmless errors.
+// anyServer asks the servers in turn until one obliges, beginning with the last that
+// did. It moves on while nothing can have been done, which includes a denial, since
+// each server has a token of its own. It also does after any of the harmless errors.
 func (c *call) anyServer(ask func(admin.Client) error, harmless ...error) error {
 	clients, err := c.adminClients()
 	if err != nil {
@@ -80,7 +80,8 @@ func (c *call) anyServer(ask func(admin.Client) error, harmless ...error) error 
 	}
 	harmless = append(harmless, admin.ErrUnreachable, znode.ErrNoAuth, znode.ErrAuthFailed)
 	code, failures := exitUnreachable, error(nil)
-	for _, cl := range clients {
+	for range clients {
+		cl := clients[c.obliging]
 		err := ask(cl)
 		switch {
 		case err == nil:
@@ -95,6 +96,7 @@ func (c *call) anyServer(ask func(admin.Client) error, harmless ...error) error 
 			code = exitCode(err)
 		}
 		failures = errors.Join(failures, fmt.Errorf("%s: %w", cl.Addr, err))
+		c.obliging = (c.obliging + 1) % len(clients)
 	}
 	if code == exitUnreachable {
 		failures = errors.Join(failures, errors.New("see what the servers say with roost status, or name others with --server"))

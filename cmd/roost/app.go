@@ -49,6 +49,7 @@ type call struct {
 	out     *output
 
 	fallbackAuth string // credentials to use if there is no --auth
+	obliging     int    // which of the servers anyServer asks first
 }
 
 // Value makes a call a context.Context; cli.Context's own Value reads a flag.
