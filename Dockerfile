@@ -19,5 +19,5 @@ ENV ROOST_DATA_DIR=/data
 VOLUME /data
 EXPOSE 2181
 ENTRYPOINT ["/usr/bin/roost"]
-# HTTP stays inside: through a published port, the guard against DNS rebinding cannot tell loopback.
+# HTTP can read and write nodes, so it stays inside unless --http opens it.
 CMD ["serve", "--listen", ":2181"]
