@@ -300,6 +300,23 @@ func TestLeaderWithAHungDiskHandsOver(t *testing.T) {
 	}
 }
 
+func TestOnlyAMemberThatTheOthersCanDoWithoutRisksFreezing(t *testing.T) {
+	t.Parallel()
+	onQuickDisk := func(cfg *replica.Config) { cfg.FS = &waltest.Disk{Quick: true} }
+	mayFreeze := func(s *server) bool {
+		s.write("a")
+		return s.cfg.FS.(*waltest.Disk).MayFreeze.Load()
+	}
+	require.False(t, mayFreeze(start(t, inMemory(&waltest.Disk{Quick: true}))))
+	require.False(t, mayFreeze(launch(t, 2, onQuickDisk).servers[0]))
+
+	e := launch(t, 3, onQuickDisk)
+	for _, s := range e.servers {
+		s.votes()
+	}
+	require.True(t, mayFreeze(e.servers[e.leader()]))
+}
+
 func TestSyncWaitsForWhatOthersHaveCommitted(t *testing.T) {
 	t.Parallel()
 	e := launch(t, 3)

@@ -40,6 +40,9 @@ type File interface {
 	Sync() error
 	// Quick reports whether a small write and a Sync have lately taken less time than it is worth handing them to another thread.
 	Quick() bool
+	// AllowFreeze lets a Quick file save time, at the risk that the whole process
+	// stands still for as long as the disk stalls. It starts out false.
+	AllowFreeze(allow bool)
 }
 
 // OS is the real disk.

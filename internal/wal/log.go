@@ -67,6 +67,8 @@ type Update struct {
 	State   State
 	Reset   bool        // State.Snapshot came from another member and replaces all entries
 	Entries []*pb.Entry // consecutive; they supersede any with the same or a higher index
+
+	MayFreeze bool // see File.AllowFreeze
 }
 
 // ID returns the random number that was given to the directory when it was made.
@@ -156,6 +158,7 @@ func (l *Log) append(u Update) error {
 	if cap(buf) <= keepBufferBytes {
 		l.buf = buf
 	}
+	at.seg.file.AllowFreeze(u.MayFreeze)
 	if _, err := at.seg.file.WriteAt(buf, at.offset); err != nil {
 		return err
 	}

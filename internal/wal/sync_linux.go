@@ -12,19 +12,23 @@ import (
 // An ordinary system call wakes the runtime's monitor thread, which then polls
 // and hands the caller's processor to another thread. On a fast disk that costs
 // more than the write and the sync themselves. So a file that has been quick
-// lately is written without telling the scheduler. Should it be slow after all,
-// a collection that starts during that one call holds up the process until it returns.
+// lately is written without telling the scheduler, if AllowFreeze says so. Should it
+// be slow after all, a collection that starts during that one call holds up the
+// process until it returns.
 const (
 	quickSync  = 500 * time.Microsecond // on average, over about the last eight
 	quickBytes = 64 << 10               // the most that a quick sync may have to write
 )
 
-// osFile's WriteAt, Sync and Quick are called one at a time.
+// osFile's WriteAt, Sync, Quick and AllowFreeze are called one at a time.
 type osFile struct {
 	*os.File
-	unsynced int
-	spare    time.Duration // by how much the average sync beats quickSync
+	unsynced  int
+	spare     time.Duration // by how much the average sync beats quickSync
+	mayFreeze bool
 }
+
+func (f *osFile) AllowFreeze(allow bool) { f.mayFreeze = allow }
 
 func (f *osFile) Quick() bool {
 	// With one processor, nothing else would run during the call.
@@ -33,7 +37,7 @@ func (f *osFile) Quick() bool {
 
 func (f *osFile) WriteAt(b []byte, offset int64) (int, error) {
 	// With 32-bit words, where the offset goes differs from one processor to the next.
-	if f.unsynced += len(b); f.Quick() && unsafe.Sizeof(uintptr(0)) == 8 {
+	if f.unsynced += len(b); f.mayFreeze && f.Quick() && unsafe.Sizeof(uintptr(0)) == 8 {
 		n, _, _ := unix.RawSyscall6(unix.SYS_PWRITE64, f.Fd(), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), uintptr(offset), 0, 0) //nolint:gosec // The kernel stays within len(b).
 		if int(n) == len(b) {
 			return len(b), nil
@@ -45,7 +49,7 @@ func (f *osFile) WriteAt(b []byte, offset int64) (int, error) {
 // Sync leaves the timestamps out, which saves a journal commit.
 func (f *osFile) Sync() error {
 	call, began := unix.Syscall, time.Now()
-	if f.Quick() {
+	if f.mayFreeze && f.Quick() {
 		call = unix.RawSyscall
 	}
 	errno := unix.EINTR

@@ -8,3 +8,5 @@ import "os"
 type osFile struct{ *os.File }
 
 func (*osFile) Quick() bool { return false }
+
+func (*osFile) AllowFreeze(bool) {}

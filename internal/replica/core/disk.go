@@ -111,6 +111,9 @@ type writeJob struct {
 func (n *Node) startWrite() Job {
 	d := &n.disk
 	job := &writeJob{store: n.store, update: wal.Update{State: n.state, Reset: d.reset, Entries: d.entries}, responses: d.responses}
+	// A member whose disk stalls must leave its clients to the others in any case,
+	// but only if those are a majority. Else it has to go on answering reads and pings.
+	job.update.MayFreeze = n.roster.voters() > majority(n.roster.voters())
 	d.writing, d.since, d.entries, d.reset, d.responses = true, n.now, nil, false, nil
 	return job
 }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/roost/roost/internal/wal"
 )
@@ -33,6 +34,8 @@ const (
 // Disk is a wal.FS. The zero value is an empty disk.
 type Disk struct {
 	Quick bool // what its files claim to be
+	// MayFreeze is what a file was last told by AllowFreeze.
+	MayFreeze atomic.Bool
 
 	mu      sync.Mutex
 	hook    func(op Op, path string) error
@@ -290,6 +293,8 @@ func (f *file) Sync() error {
 }
 
 func (f *file) Quick() bool { return f.disk.Quick }
+
+func (f *file) AllowFreeze(allow bool) { f.disk.MayFreeze.Store(allow) }
 
 func (f *file) Size() (int64, error) {
 	f.disk.mu.Lock()
