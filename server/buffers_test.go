@@ -57,3 +57,19 @@ func TestTheConnectionsThatHoldMostAreClosedPastTheTotal(t *testing.T) {
 		require.EqualValues(t, 2, s.meters.limits[limitBuffers].Load())
 	})
 }
+
+func TestABufferThatALargeRequestLeftBehindCountsTowardsTheTotal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := serveIn(t, Config{}, surroundings{maxHeld: 1 << 20, listen: func(context.Context, string) (net.Listener, error) {
+			return silentListener{make(chan struct{})}, nil
+		}})
+		for range 5 {
+			p := dialInMemory(t, s, patientSession)
+			p.refused(znode.ErrNoNode, rawzk.SetData("/missing", make([]byte, 900_000), znode.AnyVersion))
+			_, err := p.Write(append(wire.AppendInt(nil, 10_000), make([]byte, 5000)...))
+			require.NoError(t, err)
+		}
+		time.Sleep(2 * heldInterval)
+		require.LessOrEqual(t, len(s.conns.all()), 2)
+	})
+}

@@ -15,7 +15,7 @@ import (
 type inbox struct {
 	buf     *buffer
 	spare   []byte       // the start of a frame, kept while buf is lent elsewhere
-	partial atomic.Int32 // how much of a frame waits for its end, for other goroutines to see
+	partial atomic.Int32 // the bytes held for a frame that waits for its end, for other goroutines to see
 }
 
 // space returns where to read to. It grows with what has arrived, never with
@@ -34,12 +34,24 @@ func (in *inbox) space() []byte {
 	return b[len(b):cap(b)]
 }
 
+// keep leaves the start of a frame in the buffer. That is at least half full if it
+// grew for this frame, but one byte can hold on to all that an earlier frame took.
+func (in *inbox) keep(start []byte) {
+	held := len(start)
+	if held > 0 {
+		held = max(held, cap(start)/2)
+	}
+	in.buf.b = start
+	in.partial.Store(int32(held))
+}
+
 func (in *inbox) isEmpty() bool { return len(in.buf.b) == 0 }
 
 // rest gives the buffer up before a wait, unless it holds much.
 func (in *inbox) rest() {
 	if b := in.buf.b; len(b) <= bufferSize/16 {
 		in.spare = append([]byte(nil), b...)
+		in.partial.Store(int32(len(b)))
 		in.release()
 	}
 }
@@ -99,8 +111,7 @@ func (c *conn) arrived(n int) error {
 	if len(rest) < len(all) {
 		copy(all, rest)
 	}
-	c.in.buf.b = all[:len(rest)]
-	c.in.partial.Store(int32(len(rest)))
+	c.in.keep(all[:len(rest)])
 	return err
 }
 
