@@ -26,6 +26,7 @@ type company struct {
 	expected int // records
 
 	flying   int       // records that have been proposed in this round
+	several  bool      // they are known to come from more than one blocking writer
 	departed time.Time // when the last of them was
 	until    time.Time // when waiting ends
 	awaited  bool      // records are being held until then
@@ -35,7 +36,14 @@ type company struct {
 func (c *company) depart(now time.Time, records int) {
 	if records > 0 {
 		c.flying, c.departed, c.until = c.flying+records, now, now.Add(maxCompanyWait)
+		c.several = c.several || records > 1
 	}
+}
+
+// overlap notes the records that wait while those proposed are not yet committed.
+// Any that come later may be from the writers that have just been answered.
+func (c *company) overlap(waiting int) {
+	c.several = c.several || c.flying > 0 && waiting > 0
 }
 
 // land ends a round: all that were proposed are applied, and others wait.
@@ -43,7 +51,11 @@ func (c *company) land(now time.Time, waiting int) {
 	if c.flying == 0 {
 		return
 	}
-	c.recent[c.rounds%len(c.recent)], c.flying = c.flying+waiting, 0
+	together := 1
+	if c.several {
+		together = c.flying + waiting
+	}
+	c.recent[c.rounds%len(c.recent)], c.flying, c.several = together, 0, false
 	c.rounds++
 	took := min(now.Sub(c.departed), maxCompanyWait)
 	c.expected, c.until = min(slices.Max(c.recent[:]), int(took/replyTime)), now.Add(took)

@@ -16,6 +16,7 @@ func TestRecordsWaitOnlyBrieflyAndOnlyForLikelyCompany(t *testing.T) {
 	var now time.Time
 	round := func(took time.Duration, records, waiting int) {
 		c.depart(now, records)
+		c.overlap(waiting)
 		now = now.Add(took)
 		c.land(now, waiting)
 	}
@@ -75,4 +76,18 @@ func TestANoticeOfACommitIsNotAnswered(t *testing.T) {
 		require.True(t, w.runUntil(time.Second, func() bool { return follower.node.applied > before }))
 	}
 	require.InDelta(t, 110, answers, 10, "one for each entry, and a few that heartbeats ask for")
+}
+
+// Its reply leaves, and its next record can come, before the leader has finished applying.
+func TestALoneWriterIsNotTakenForItsOwnCompany(t *testing.T) {
+	w, leader, _ := healthy(t, 1, 3)
+	for _, p := range w.running() {
+		for range 200 {
+			p.write(1)
+			require.True(t, w.runUntil(time.Second, func() bool {
+				require.False(t, leader.node.leading.company.awaited)
+				return p.machine.writer.applied == p.machine.writer.proposed
+			}))
+		}
+	}
 }

@@ -85,6 +85,9 @@ func (n *Node) sendBatches() {
 // wantsRecords reports whether the queue's newest batch should stop growing, and leave.
 func (n *Node) wantsRecords() bool {
 	queued, l := n.Queue.waiting(0), n.leading
+	if l != nil && n.state.Commit < n.last {
+		l.company.overlap(l.gathered.plus(queued).records)
+	}
 	switch {
 	case l == nil && len(n.outbox.batches) >= maxBatchesInFlight, l != nil && !n.diskIdle():
 		return false
