@@ -151,7 +151,8 @@ func (r *Replica) work() {
 			return
 		}
 		r.node.Advance(time.Now())
-		for !r.closing && r.run(r.node.NextJob()) {
+		for ran := true; ran && !r.closing; {
+			ran = r.run(r.node.NextJob())
 		}
 		r.unlock()
 	}
@@ -180,7 +181,10 @@ func (r *Replica) lendAHand(event func(now time.Time)) {
 	event(time.Now())
 	r.background.Add(1)
 	defer r.background.Done()
-	for left := 2; left > 0 && !r.closing && r.run(r.node.NextQuickJob()); left-- {
+	for range 2 {
+		if r.closing || !r.run(r.node.NextQuickJob()) {
+			return
+		}
 	}
 }
 
