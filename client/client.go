@@ -171,7 +171,11 @@ func (c *Client) run() {
 		c.enter(Suspended, nil)
 		// Replies that were already buffered still reach their callers. The next
 		// server must not be behind those, so the handshake needs their zxids.
-		<-l.readingDone
+		select {
+		case <-l.readingDone:
+		case <-time.After(time.Until(s.after(lostPercent))): // closing a tunnel need not end its Read
+		case <-c.ctx.Done():
+		}
 		if time.Since(since) >= steadyLink {
 			shortLived = 0
 		}

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -93,4 +94,31 @@ func TestTheNextServerIsToldOfAReplyThatOutlivedItsLink(t *testing.T) {
 		require.EqualValues(t, 77, binary.BigEndian.Uint64((<-handshakes)[8:]))
 		require.ErrorIs(t, c.Close(t.Context()), ErrCloseUnconfirmed)
 	})
+}
+
+// A tunnel's Close may not end a Read until the far side answers.
+func TestAReaderThatIsStuckDelaysNeitherLostNorClose(t *testing.T) {
+	for _, wait := range []time.Duration{6 * time.Second, 9*time.Second + time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			never, dialed := make(chan []byte), false
+			defer close(never)
+			c, err := Connect(t.Context(), Config{Dial: func(context.Context, string) (net.Conn, error) {
+				if dialed {
+					return nil, io.ErrClosedPipe
+				}
+				dialed = true
+				return &lateSocket{late: never, handshakes: make(chan []byte, 1)}, nil
+			}})
+			require.NoError(t, err)
+			time.Sleep(wait)
+			assert.Equal(t, wait > 9*time.Second, c.State() == Lost)
+			closed := make(chan error, 1)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			go func() { closed <- c.Close(ctx) }()
+			<-ctx.Done()
+			synctest.Wait()
+			require.Len(t, closed, 1)
+		})
+	}
 }
