@@ -45,8 +45,8 @@ type keptVersion struct {
 }
 
 // kept lists a document's earlier versions, newest first.
-func (s *Store) kept(ctx context.Context, path string) (versions []keptVersion, _ error) {
-	children, _, err := s.tree.Children(ctx, path)
+func (s *Store) kept(ctx context.Context, path string) (versions []keptVersion, document znode.Stat, _ error) {
+	children, document, err := s.tree.Children(ctx, path)
 	_, name := znode.Split(path)
 	for _, child := range children {
 		if m := historyName.FindStringSubmatch(child); m != nil {
@@ -59,7 +59,7 @@ func (s *Store) kept(ctx context.Context, path string) (versions []keptVersion, 
 	slices.SortFunc(versions, func(a, b keptVersion) int {
 		return cmp.Or(b.Modified.Compare(a.Modified), cmp.Compare(b.Version, a.Version))
 	})
-	return versions, err
+	return versions, document, err
 }
 
 func dropAll(versions []keptVersion) (ops []client.Op) {
@@ -71,12 +71,12 @@ func dropAll(versions []keptVersion) (ops []client.Op) {
 
 // replace sets a document and keeps its old version.
 func (s *Store) replace(ctx context.Context, path string, old *Document, data []byte, with []client.Op) (znode.Stat, error) {
-	kept, err := s.kept(ctx, path)
+	kept, _, err := s.kept(ctx, path)
 	if err != nil {
 		return znode.Stat{}, raced(err)
 	}
-	acl, _, err := s.tree.ACL(ctx, path)
-	if err != nil {
+	acl, stat, err := s.tree.ACL(ctx, path)
+	if err = cmp.Or(err, old.check(stat)); err != nil {
 		return znode.Stat{}, raced(err)
 	}
 	node := znode.Join(path, fmt.Sprintf("%s%d-%d-%s", historyPrefix, old.Version, old.Modified.UnixMilli(), rand.Text()))
@@ -140,7 +140,7 @@ func (s *Store) versions(ctx context.Context, name string, wanted func(version i
 		var now Document
 		var kept []keptVersion
 		if now, err = s.Get(ctx, name); err == nil {
-			kept, err = s.kept(ctx, znode.Join(s.options.Root, name))
+			kept, _, err = s.kept(ctx, znode.Join(s.options.Root, name))
 		}
 		if err != nil {
 			return nil, err

@@ -75,6 +75,15 @@ func newDocument(name string, data []byte, stat znode.Stat) Document {
 	return Document{Name: name, Data: data, Version: stat.Version, Revision: Revision(stat.Mzxid), Modified: time.UnixMilli(stat.Mtime)}
 }
 
+// check is for the last read before a write. The server compares only versions, so it
+// would take a document that has been made again for d.
+func (d *Document) check(now znode.Stat) error {
+	if Revision(now.Mzxid) != d.Revision {
+		return znode.ErrBadVersion
+	}
+	return nil
+}
+
 func childPath(root, name string) (string, error) {
 	path := znode.Join(root, name)
 	if name == "" || strings.Contains(name, "/") {
@@ -117,7 +126,8 @@ func (s *Store) Set(ctx context.Context, name string, data []byte, expected Revi
 }
 
 // Replace is Set for a document that exists, in one transaction with the operations in
-// with. If there are any, even equal bytes make a new version.
+// with. If there are any, even equal bytes make a new version. If one is refused, the
+// *client.Error has its Index among them.
 func (s *Store) Replace(ctx context.Context, name string, data []byte, expected Revision, with ...client.Op) (Document, error) {
 	if expected == Any || expected == Absent {
 		return Document{}, fmt.Errorf("%w: replacing %s takes its revision", client.ErrInvalidArgument, name)
@@ -162,8 +172,8 @@ func (s *Store) Delete(ctx context.Context, name string, expected Revision) erro
 		if old == nil {
 			return fmt.Errorf("%s: %w", path, znode.ErrNoNode)
 		}
-		kept, err := s.kept(ctx, path)
-		if err != nil {
+		kept, stat, err := s.kept(ctx, path)
+		if err = cmp.Or(err, old.check(stat)); err != nil {
 			return raced(err)
 		}
 		ops := append([]client.Op{client.CheckOp(path, old.Version)}, dropAll(kept)...)
@@ -220,7 +230,10 @@ func (s *Store) change(ctx context.Context, name string, expected Revision, writ
 // are for the caller to judge.
 func (s *Store) commit(ctx context.Context, own, with []client.Op) ([]client.Result, error) {
 	results, err := s.tree.Multi(ctx, slices.Concat(own, with)...)
-	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= 0 && fault.Index < len(own) {
+	if fault, ok := errors.AsType[*client.Error](err); ok && fault.Index >= len(own) {
+		fault.Index -= len(own)
+	} else if ok && fault.Index >= 0 {
+		fault.Index = -1
 		_, name := znode.Split(fault.Path)
 		if IsHistory(name) { // the name is a secret, and would mean nothing to a person
 			fault.Op, fault.Path = "keep the history of", own[0].Path

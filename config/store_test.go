@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -114,8 +115,40 @@ func TestOtherOperationsStandOrFallWithAChange(t *testing.T) {
 		for _, text := range []string{"two", "three"} {
 			_, err = store.Replace(ctx, "a", []byte(text), second.Revision, flags)
 			require.ErrorIs(t, err, znode.ErrNodeExists)
+			var fault *client.Error
+			require.ErrorAs(t, err, &fault)
+			require.Zero(t, fault.Index, "its place among the caller's operations")
 		}
 		require.Equal(t, []string{"1 two", "0 one"}, history(t, tree, "a"))
+	})
+}
+
+// interrupted is a tree on which something else happens before the first list.
+type interrupted struct {
+	client.Tree
+	meanwhile func()
+}
+
+func (i interrupted) Children(ctx context.Context, path string) ([]string, znode.Stat, error) {
+	i.meanwhile()
+	return i.Tree.Children(ctx, path)
+}
+
+func TestADocumentMadeAgainAfterTheCheckOfItsRevisionIsSpared(t *testing.T) {
+	eachTree(t, func(t *testing.T, as func(string) client.Tree) {
+		tree, ctx := as(""), t.Context()
+		slow := func(name string) *config.Store {
+			return config.NewStore(interrupted{tree, sync.OnceFunc(func() {
+				require.NoError(t, config.NewStore(tree, config.Options{}).Delete(ctx, name, config.Any))
+				set(t, tree, name, "successor")
+			})}, config.Options{})
+		}
+		_, err := slow("a").Set(ctx, "a", []byte("stale"), set(t, tree, "a", "first").Revision)
+		require.ErrorIs(t, err, znode.ErrBadVersion)
+		require.ErrorIs(t, slow("b").Delete(ctx, "b", set(t, tree, "b", "first").Revision), znode.ErrBadVersion)
+		for _, name := range []string{"a", "b"} {
+			require.Equal(t, []string{"0 successor"}, history(t, tree, name))
+		}
 	})
 }
 
