@@ -14,3 +14,8 @@ func TestConformsOnRoost(t *testing.T) {
 	t.Parallel()
 	conformance.OnRoost(t, conformance.Registry)
 }
+
+func TestRoostChecksTheOwnerOfEachDelete(t *testing.T) {
+	t.Parallel()
+	conformance.OnRoost(t, conformance.RegistryOnRoost)
+}

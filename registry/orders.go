@@ -18,15 +18,20 @@ type orders struct {
 	Latest []order `json:"orders"` // oldest first, and one for each node
 }
 
-// maxOrders keeps a service's node, which each watcher reads at each drain, near 6 KB.
+// maxOrders keeps a service's node, which each watcher reads at each drain, near 8 KB.
 const maxOrders = 100
 
 // order is what one version of an instance's node asked of its owner.
 type order struct {
 	Czxid     int64 `json:"czxid"`
+	Session   int64 `json:"session"` // an import brings orders to servers that use their zxids again
 	Version   int32 `json:"version"`
 	Drained   bool  `json:"drained,omitempty"`
 	Dismissed bool  `json:"dismissed,omitempty"`
+}
+
+func (o order) isFor(node znode.Stat) bool {
+	return o.Czxid == node.Czxid && o.Session == node.EphemeralOwner
 }
 
 // parseOrders reports false for data that is someone else's.
@@ -51,8 +56,9 @@ func storeOrder(ctx context.Context, tree client.Tree, in *Instance, stat znode.
 	data, serviceStat, err := tree.Get(ctx, service)
 	o, ok := parseOrders(data)
 	if err == nil && ok {
-		o.Latest = slices.DeleteFunc(o.Latest, func(old order) bool { return old.Czxid == stat.Czxid })
-		o.Latest = append(o.Latest[max(0, len(o.Latest)+1-maxOrders):], order{stat.Czxid, stat.Version + 1, in.Drained, in.source.dismissed})
+		o.Latest = slices.DeleteFunc(o.Latest, func(old order) bool { return old.isFor(stat) })
+		latest := order{stat.Czxid, stat.EphemeralOwner, stat.Version + 1, in.Drained, in.source.dismissed}
+		o.Latest = append(o.Latest[max(0, len(o.Latest)+1-maxOrders):], latest)
 		data, _ = json.Marshal(o) // numbers and booleans
 		_, err = tree.Multi(ctx, client.SetOp(service, data, serviceStat.Version), client.SetOp(in.source.node, record, stat.Version))
 	}
@@ -70,7 +76,7 @@ func missedOrder(ctx context.Context, tree client.Tree, path string, seen znode.
 		return nil, nil
 	}
 	o, _ := parseOrders(data)
-	if i := slices.IndexFunc(o.Latest, func(o order) bool { return o.Czxid == seen.Czxid && o.Version > seen.Version }); i >= 0 {
+	if i := slices.IndexFunc(o.Latest, func(o order) bool { return o.isFor(seen) && o.Version > seen.Version }); i >= 0 {
 		return &o.Latest[i], nil
 	}
 	return nil, err

@@ -374,10 +374,13 @@ func (g *Registration) remove() error {
 		}
 		exists, stat, err := g.conn.Exists(ctx, g.path)
 		if err == nil && exists && stat.EphemeralOwner == g.conn.ID() {
-			if refused {
+			version := znode.OwnVersion
+			if refused || g.registry.lacksOwnVersion.Load() {
 				g.registry.lacksOwnVersion.Store(true)
+				version = stat.Version
 			}
-			err = g.conn.Delete(ctx, g.path, stat.Version)
+			err = g.conn.Delete(ctx, g.path, version)
+			refused = errors.Is(err, znode.ErrBadVersion)
 		}
 		if !raced(err) && g.conn.Context().Err() == nil {
 			return err

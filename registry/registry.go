@@ -211,11 +211,18 @@ func (r *Records) Deregister(ctx context.Context, service, id string) error {
 
 // DeregisterNode is Deregister for the record at path, whatever others have its id.
 func (r *Records) DeregisterNode(ctx context.Context, path string) error {
+	var czxid int64          // of the node first found
+	var registered time.Time // which an instance keeps when it makes its node again
 	for tried := false; ; tried = true {
 		in, stat, err := r.read(ctx, path)
+		if !tried && err == nil {
+			czxid, registered = stat.Czxid, in.Registered
+		}
 		switch {
 		case tried && errors.Is(err, ErrNotFound):
 			return nil
+		case err == nil && stat.Czxid != czxid && !in.Registered.Equal(registered):
+			return nil // another has taken the id since
 		case errors.Is(err, ErrBadRecord):
 			err = r.tree.Delete(ctx, path, stat.Version)
 		case err == nil && in.source.heals && !in.source.dismissed && stat.EphemeralOwner != 0:
@@ -240,12 +247,12 @@ func (r *Records) dismiss(ctx context.Context, in *Instance, stat znode.Stat) er
 	}
 	w := client.NewWatcher()
 	defer w.Close()
-	if _, _, err := r.tree.GetW(ctx, in.source.node, w); err != nil {
-		return err
+	// However this ends, the caller looks again.
+	if _, now, err := r.tree.GetW(ctx, in.source.node, w); err == nil && now.Czxid == stat.Czxid {
+		ctx, cancel := context.WithTimeout(ctx, dismissalWait)
+		defer cancel()
+		_, _ = w.Next(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, dismissalWait)
-	defer cancel()
-	_, _ = w.Next(ctx) // however the wait ends, the caller looks again
 	return nil
 }
 

@@ -22,13 +22,17 @@ func Registry(t *testing.T, target Target) {
 		drainOutlastsHealthChecks, deregisterEndsARegistration, permanentInstancesOutliveTheirClient,
 		otherClientsRecordsCanBeDrained, cacheKeepsItsListThroughAnOutage, cachePrefersItsZone,
 		registeringWaitsForOneRequest, abandonedRegistrationIsSoughtAfterASync, closeSparesAReplacementItHasNotHeardOf,
-		ordersReachAnOwnerThatWasCutOff, drainNeedsNothingOfTheServicesNode,
+		ordersReachAnOwnerThatWasCutOff, drainNeedsNothingOfTheServicesNode, orderFromAnotherEnsembleBindsNobody,
+		deregisterSparesTheIDsNextOwner,
 
 		transportCallsInstancesInTurnAndSkipsADeadOne, transportRetriesOnlyWhenSafe, transportLeavesOtherHostsAlone,
 		transportUsesTLSWhenTheInstanceDoes,
 	)
 	run(t, target, oneChangeAmongFiveThousandCostsOneRead, transportForgetsUnknownServices)
 }
+
+// RegistryOnRoost tests what package registry promises only on roost.
+func RegistryOnRoost(t *testing.T, target Target) { run(t, target, secondTryToCloseSparesAReplacement) }
 
 const service = "web"
 
@@ -244,44 +248,20 @@ func closeSparesAReplacementItHasNotHeardOf(e *env) {
 	require.Equal(e, before, after)
 }
 
-func ordersReachAnOwnerThatWasCutOff(e *env) {
-	c, f := e.connect(), e.flaky(shortSession)
-	operator, cache := services(c), e.cache(c, registry.Balance{})
-	e.register(operator, instance("other"))
-	registrations := map[string]*registry.Registration{}
-	for _, id := range []string{"drained", "removed", "restored"} {
-		registrations[id] = e.register(services(f.Client), instance(id))
-	}
-	require.NoError(e, operator.Drain(e.ctx, service, "restored"))
-	require.NoError(e, registrations["restored"].SetHealth(e.ctx, registry.Up)) // so it has heard
-
-	f.proxy.Intercept(dropEvents(""))
-	require.NoError(e, operator.Drain(e.ctx, service, "drained"))
-	require.NoError(e, operator.Undrain(e.ctx, service, "restored"))
-	require.NoError(e, operator.Deregister(e.ctx, service, "removed"))
-	e.expire(f, func() {
-		e.shows(cache, "other:UP")
-		f.proxy.Intercept(nil)
-	})
-	receive(e, registrations["removed"].Done())
-	require.ErrorIs(e, registrations["removed"].Err(), registry.ErrDeregistered)
-	e.shows(cache, "drained:OUT_OF_SERVICE other:UP restored:UP")
-}
-
-func drainNeedsNothingOfTheServicesNode(e *env) {
-	c := e.connect()
-	r := services(c)
-	e.create(c, "/services/web", "someone else's")
-	e.register(r, instance("a"))
-	require.NoError(e, r.Drain(e.ctx, service, "a"))
-	require.Equal(e, "a:OUT_OF_SERVICE", describe(e.list(r)))
-	data, _ := e.get(c, "/services/web")
-	require.Equal(e, "someone else's", data)
-
-	e.set(c, "/services/web", "")
-	e.setACL(c, "/services/web", []znode.ACL{{Perms: znode.PermAll &^ znode.PermWrite, Scheme: znode.SchemeWorld, ID: "anyone"}})
-	require.NoError(e, r.Undrain(e.ctx, service, "a"))
-	require.Equal(e, "a:UP", describe(e.list(r)))
+func secondTryToCloseSparesAReplacement(e *env) {
+	f, other := e.flaky(longSession), e.connect()
+	g := e.register(services(f.Client), instance("a"))
+	lost := f.proxy.Once(testproxy.Request(testproxy.OpDelete), f.outage)
+	closed := background(func() error { return g.Close(e.ctx) })
+	receive(e, lost)
+	deleting, release := e.stall(f, testproxy.Request(testproxy.OpDelete))
+	f.proxy.Restore()
+	receive(e, deleting)
+	e.delete(other, "/services/web/a")
+	e.createWith(other, "/services/web/a", "", client.CreateOptions{Mode: znode.Ephemeral})
+	release()
+	require.NoError(e, receive(e, closed))
+	require.True(e, e.exists(f, "/services/web/a"))
 }
 
 func refusedRegistrationFails(e *env) {
