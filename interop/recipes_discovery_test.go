@@ -25,6 +25,12 @@ func mixDiscovery(t *testing.T, c *client.Client, curator *recipePeer) {
 	require.Equal(t, "["+a+", b https://10.0.0.2:8443 PERMANENT {instance_status=OUT_OF_SERVICE}]", curator.ask(t, "query spring cart"))
 	require.Equal(t, "["+a+"]", curator.ask(t, "provide spring cart"))
 
+	// A drain of a Registration gives the service's node data, which is not an instance.
+	require.NoError(t, r.Drain(ctx, "cart", "a"))
+	require.Equal(t, "[]", curator.ask(t, "provide spring cart"))
+	require.NoError(t, r.Undrain(ctx, "cart", "a"))
+	require.Equal(t, "["+a+"]", curator.ask(t, "provide spring cart"))
+
 	// A reader with no payload class takes ours without a payload.
 	_, err = registry.New(c, registry.Options{NoPayload: true}).Register(ctx, registry.Instance{
 		Service: "bare", ID: "c", Address: "10.0.0.3", Port: 80, Zone: "west",

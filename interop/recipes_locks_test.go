@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-zookeeper/zk"
@@ -118,6 +120,47 @@ func queueBehindAWaiter(t *testing.T, c *client.Client, peer *recipePeer, root s
 		require.Equal(t, "false", peer.ask(t, "try "+mix.theirs+" "+path), mix)
 		require.NoError(t, hold.Unlock(ctx))
 	}
+}
+
+// contend has four of our locks and one of the peer's take turns as fast as they can.
+func contend(t *testing.T, c *client.Client, peer *recipePeer, theirs, path string) {
+	const turns, writer = 15, 1000
+	ctx := harness.Context(t)
+	var inside atomic.Int32
+	use := func(kind string) {
+		weight := int32(writer)
+		if kind == "read" {
+			weight = 1
+		}
+		others := inside.Add(weight) - weight
+		assert.True(t, others == 0 || kind == "read" && others < writer, "a %s lock was held along with another", kind)
+		assert.NoError(t, c.Sync(ctx))
+		inside.Add(-weight)
+	}
+	var all sync.WaitGroup
+	all.Go(func() {
+		t.Run("their "+theirs, func(t *testing.T) {
+			for range turns {
+				require.Equal(t, "true", peer.ask(t, "lock "+theirs+" "+path))
+				use(theirs)
+				require.Equal(t, "true", peer.ask(t, "unlock"))
+			}
+		})
+	})
+	for _, kind := range []string{"mutex", "write", "read", "read"} {
+		wait, _ := ourLock(c, kind, path, lock.Options{})
+		all.Go(func() {
+			t.Run("our "+kind, func(t *testing.T) {
+				for range turns {
+					hold, err := wait(ctx)
+					require.NoError(t, err)
+					use(kind)
+					require.NoError(t, hold.Unlock(ctx))
+				}
+			})
+		})
+	}
+	all.Wait()
 }
 
 func awaitContenders(t *testing.T, c *client.Client, path string, n int) {

@@ -83,10 +83,16 @@ func TestRecipesMixWithOtherClients(t *testing.T) {
 
 		t.Run("Curator's locks", func(t *testing.T) { mixLocks(t, c, curator, "/curator", curatorMixes) })
 		t.Run("Curator's waiters", func(t *testing.T) { queueBehindAWaiter(t, c, curator, "/waiters", curatorMixes) })
+		t.Run("a busy Curator", func(t *testing.T) {
+			for _, kind := range []string{"mutex", "write", "read"} {
+				contend(t, c, curator, kind, "/busy/"+kind)
+			}
+		})
 		t.Run("Curator's discovery", func(t *testing.T) { mixDiscovery(t, c, curator) })
 		t.Run("kazoo's locks", func(t *testing.T) {
 			kazoo := startRecipePeer(t, harness.Python(t, "kazoo"), "testdata/recipes/kazoo_peer.py", servers)
 			mixLocks(t, c, kazoo, "/kazoo", kazooMixes)
+			contend(t, c, kazoo, "mutex", "/busy/kazoo")
 			// kazoo's ReadLock waits for later writers too, its own included.
 			queueBehindAWaiter(t, c, kazoo, "/kazoo-waiters", slices.DeleteFunc(slices.Clone(kazooMixes), func(m lockMix) bool { return m.theirs == "read" }))
 		})
