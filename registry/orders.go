@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/znode"
@@ -66,6 +68,15 @@ func storeOrder(ctx context.Context, tree client.Tree, in *Instance, stat znode.
 		_, err = tree.Set(ctx, in.source.node, record, stat.Version)
 	}
 	return err
+}
+
+// giveWay pauses after a write that lost a race. All of a service's orders go through
+// one node, so n that tried again at once would take n² requests.
+func giveWay(ctx context.Context, try int) {
+	select {
+	case <-time.After(rand.N(min(time.Millisecond<<(2*min(try, 5)), time.Second))): //nolint:gosec // Jitter needs no secrecy.
+	case <-ctx.Done():
+	}
 }
 
 // missedOrder returns the order for the node at path that is later than seen, or nil.

@@ -165,7 +165,7 @@ func (r *Records) RegisterPermanent(ctx context.Context, instance Instance) (*In
 // A Registration takes the change over. Curator and Spring undo it when they
 // next write their record, as they do after a lost session.
 func (r *Records) Update(ctx context.Context, service, id string, edit func(*Instance)) error {
-	for {
+	for try := 0; ; try++ {
 		old, stat, err := r.find(ctx, service, id)
 		if err != nil {
 			return err
@@ -179,6 +179,7 @@ func (r *Records) Update(ctx context.Context, service, id string, edit func(*Ins
 		if !raced(err) {
 			return err
 		}
+		giveWay(ctx, try)
 	}
 }
 
@@ -213,13 +214,13 @@ func (r *Records) Deregister(ctx context.Context, service, id string) error {
 func (r *Records) DeregisterNode(ctx context.Context, path string) error {
 	var czxid int64          // of the node first found
 	var registered time.Time // which an instance keeps when it makes its node again
-	for tried := false; ; tried = true {
+	for try := 0; ; try++ {
 		in, stat, err := r.read(ctx, path)
-		if !tried && err == nil {
+		if try == 0 && err == nil {
 			czxid, registered = stat.Czxid, in.Registered
 		}
 		switch {
-		case tried && errors.Is(err, ErrNotFound):
+		case try > 0 && errors.Is(err, ErrNotFound):
 			return nil
 		case err == nil && stat.Czxid != czxid && !in.Registered.Equal(registered):
 			return nil // another has taken the id since
@@ -235,6 +236,7 @@ func (r *Records) DeregisterNode(ctx context.Context, path string) error {
 		if !raced(err) {
 			return err
 		}
+		giveWay(ctx, try)
 	}
 }
 
