@@ -28,8 +28,8 @@ const kazooShards = 6
 
 // Every test of the installed, unmodified suite that starts a server must pass,
 // but for those in testdata/kazoo/except-SIZE.txt, which ZooKeeper does not pass.
+// It runs before the parallel tests, whose JVMs would starve those that race the clock.
 func TestKazooSuitePasses(t *testing.T) {
-	t.Parallel()
 	for _, size := range []int{1, 3} {
 		t.Run(fmt.Sprint("servers=", size), func(t *testing.T) {
 			t.Parallel()

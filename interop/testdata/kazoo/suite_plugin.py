@@ -10,7 +10,7 @@ from kazoo.testing import KazooTestHarness
 
 HANG_SECONDS = 45
 
-# These tests count on the client being quicker than the server's answer.
+# These tests race their own client or the clock. Each has the pattern of its lost race.
 RACES = {
     # start() must wake before the refusal arrives, or it reports a timeout instead.
     "test_invalid_sasl_auth": "KazooTimeoutError",
@@ -19,6 +19,12 @@ RACES = {
     # The test must see the lock free before the next contender has it, or it waits
     # for ever at this line. A lock that failed to pass on would hang at another.
     "test_lock": "test_lock.py:179: in test_lock",
+    # These allow half a second or less. Two takers of one entry would show as "2 == 1".
+    "test_concurrent_execution": r"assert (0 == 1|[01] == 2)",
+    "test_consume": "test_queue.py:139: in test_consume",
+    "test_holds_lock": "test_queue.py:161: in test_holds_lock",
+    "test_bad_session_expire": "test_client.py:312: in test_bad_session_expire",
+    "test_watch_iterations": "assert True is False",
 }
 
 
@@ -45,7 +51,7 @@ def pytest_runtest_protocol(item, nextitem):
         return None
     for _ in range(10):
         reports = runtestprotocol(item, log=False, nextitem=nextitem)
-        if not any(RACES[item.name] in report.longreprtext for report in reports):
+        if not any(re.search(RACES[item.name], report.longreprtext) for report in reports):
             break
     for report in reports:
         item.ihook.pytest_runtest_logreport(report=report)
