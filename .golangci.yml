@@ -27,7 +27,7 @@ linters:
     depguard:
       rules:
         pure:
-          files: ["**/znode/*.go", "**/session/*.go", "**/watch/*.go", "**/internal/wire/*.go", "**/internal/state/*.go", "!$test"]
+          files: ["**/znode/*.go", "**/session/*.go", "**/watch/*.go", "**/internal/wire/*.go", "**/internal/state/*.go", "**/internal/nodename/*.go", "**/internal/watchqueue/*.go", "!$test"]
           list-mode: strict
           allow:
             - $gostd
@@ -46,7 +46,7 @@ linters:
             - { pkg: github.com/roost/roost/internal/state, desc: replication sees the state only as bytes }
             - { pkg: github.com/roost/roost/server, desc: replication sees the state only as bytes }
         clients:
-          files: ["**/client/*.go", "**/lock/*.go", "**/registry/*.go", "**/config/*.go", "!$test"]
+          files: ["**/client/*.go", "**/lock/*.go", "**/registry/*.go", "**/config/*.go", "**/internal/serverlist/*.go", "!$test"]
           list-mode: lax
           deny:
             - { pkg: github.com/roost/roost/server, desc: clients and recipes work against any server }

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/roost/roost/internal/serverlist"
 )
 
 // State is how a Client stands with the servers.
@@ -69,9 +71,9 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	addresses, chroot, err := ParseServers(config.Servers)
+	addresses, chroot, err := serverlist.Parse(config.Servers)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrInvalidConfig, err)
 	}
 	c := &Client{config: config}
 	c.tree = tree{chroot: chroot, acl: config.ACL, maxRequest: config.MaxRequestSize}

@@ -7,10 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
-	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/roost/roost/znode"
@@ -114,50 +111,4 @@ func (c Config) withDefaults() (Config, error) {
 		c.Dial, err = c.secureDial()
 	}
 	return c, err
-}
-
-// ParseServers splits a Config.Servers string into "HOST:PORT" addresses and a
-// chroot, which is empty if there is none.
-func ParseServers(servers string) (addresses []string, chroot string, err error) {
-	list, suffix, _ := strings.Cut(strings.TrimSpace(servers), "/")
-	if strings.HasSuffix(list, ":") && strings.HasPrefix(suffix, "/") {
-		return nil, "", fmt.Errorf("%w: servers %q: write HOST:PORT, with no scheme", ErrInvalidConfig, servers)
-	}
-	if suffix != "" {
-		chroot = "/" + suffix
-		if err := znode.CheckPath(chroot); err != nil {
-			return nil, "", fmt.Errorf("%w: chroot: %w", ErrInvalidConfig, err)
-		}
-	}
-	for entry := range strings.SplitSeq(list, ",") {
-		if entry = strings.TrimSpace(entry); entry == "" {
-			continue
-		}
-		if _, err := strconv.ParseUint(entry, 10, 16); err == nil {
-			return nil, "", fmt.Errorf("%w: server %q is only a port: write 127.0.0.1:%s", ErrInvalidConfig, entry, entry)
-		}
-		address, ok := parseAddress(entry)
-		if !ok {
-			return nil, "", fmt.Errorf("%w: server %q is not HOST:PORT with a port from 1 to 65535", ErrInvalidConfig, entry)
-		}
-		addresses = append(addresses, address)
-	}
-	if len(addresses) == 0 {
-		return nil, "", fmt.Errorf("%w: servers %q names no server", ErrInvalidConfig, servers)
-	}
-	return addresses, chroot, nil
-}
-
-func parseAddress(entry string) (string, bool) {
-	const defaultPort = "2181"
-	host, port, err := net.SplitHostPort(entry)
-	if err != nil {
-		host, port = strings.Trim(entry, "[]"), defaultPort
-	}
-	if _, err := netip.ParseAddr(host); err != nil && strings.Contains(host, ":") {
-		return "", false
-	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	plain := !strings.ContainsFunc(host, func(r rune) bool { return r <= ' ' || r == '[' || r == ']' })
-	return net.JoinHostPort(host, port), err == nil && number > 0 && host != "" && plain
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -16,22 +15,6 @@ import (
 
 	"github.com/roost/roost/znode"
 )
-
-func TestParseServersTakesWhatPeopleWrite(t *testing.T) {
-	untidy := " a:1 , b:2,\r\n"
-	for servers, want := range map[string]string{
-		"a:1":                 "a:1 ",
-		"a":                   "a:2181 ",
-		untidy:                "a:1,b:2 ",
-		"a:1,b:2/app/prod":    "a:1,b:2 /app/prod",
-		"a:1/":                "a:1 ",
-		"[::1]:5,[::1],::1/x": "[::1]:5,[::1]:2181,[::1]:2181 /x",
-	} {
-		addresses, chroot, err := ParseServers(servers)
-		require.NoError(t, err)
-		require.Equal(t, want, strings.Join(addresses, ",")+" "+chroot)
-	}
-}
 
 func TestBadConfigNamesTheCause(t *testing.T) {
 	for cause, config := range map[string]Config{
@@ -50,20 +33,6 @@ func TestBadConfigNamesTheCause(t *testing.T) {
 		require.ErrorIs(t, err, ErrInvalidConfig)
 		require.ErrorContains(t, err, cause)
 	}
-}
-
-func FuzzParseServers(f *testing.F) {
-	f.Add("a:1, [::1]:2,b/app")
-	f.Fuzz(func(t *testing.T, servers string) {
-		addresses, chroot, err := ParseServers(servers)
-		if err != nil {
-			return
-		}
-		again, againChroot, err := ParseServers(strings.Join(addresses, ",") + chroot)
-		require.NoError(t, err)
-		require.Equal(t, addresses, again)
-		require.Equal(t, chroot, againChroot)
-	})
 }
 
 // answering returns a Dial whose peer answers a handshake with the given bytes.

@@ -123,7 +123,7 @@ func (m *mirror) follow(ctx context.Context, l *link, deliver func([]Change) boo
 			return nil
 		}
 		select {
-		case <-m.watcher.ready:
+		case <-m.watcher.queue().Ready():
 		case <-m.retry:
 			m.retryHidden()
 		case <-m.recheck:

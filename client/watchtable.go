@@ -7,6 +7,7 @@ import (
 	"github.com/go-zookeeper/zk"
 
 	"github.com/roost/roost/internal/fanout"
+	"github.com/roost/roost/internal/watchqueue"
 	"github.com/roost/roost/watch"
 	"github.com/roost/roost/znode"
 )
@@ -181,17 +182,17 @@ func (s *sharedWatch) share(l *link, v view, w *Watcher) bool {
 	return ok
 }
 
-// Leave implements WatchSource.
-func (s *sharedWatch) Leave(w *Watcher) {
+// Leave implements watchqueue.Source.
+func (s *sharedWatch) Leave(q *watchqueue.Queue) {
 	s.table.mu.Lock()
 	defer s.table.mu.Unlock()
-	delete(s.watchers, w)
+	delete(s.watchers, (*Watcher)(q))
 }
 
 // The methods below need table.mu.
 
 func (s *sharedWatch) join(w *Watcher) {
-	if w != nil && w.Expect(s) {
+	if w != nil && w.queue().Expect(s) {
 		s.watchers[w] = struct{}{}
 	}
 }
@@ -230,7 +231,7 @@ func (s *sharedWatch) fire(change watch.Type) {
 
 func (s *sharedWatch) finish(event watch.Event, err error) {
 	for w := range s.watchers {
-		w.Finish(s, event, err)
+		w.queue().Finish(s, event, err)
 	}
 	clear(s.watchers)
 	s.link, s.fired = nil, nil

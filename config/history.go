@@ -16,6 +16,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/fanout"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -27,16 +28,10 @@ import (
 // when it was replaced. ACLs are not inherited, so that alone would leave it open
 // when the document is closed later. The random SECRET prevents that: the name can
 // be learned only by listing the document, which takes the right to read it.
-const historyPrefix = ".history1-"
+var historyName = regexp.MustCompile(`^\.history1-(-?\d{1,10})-(-?\d{1,18})-\w+$`)
 
 // HistoryLength is how many earlier versions of a document are kept.
 const HistoryLength = 20
-
-// IsHistory reports whether a node of this name is an earlier version of its
-// parent. Whatever shows the tree as settings must leave it out.
-func IsHistory(name string) bool { return strings.HasPrefix(name, historyPrefix) }
-
-var historyName = regexp.MustCompile(`^\.history1-(-?\d{1,10})-(-?\d{1,18})-\w+$`)
 
 // keptVersion is an earlier version, without its data.
 type keptVersion struct {
@@ -79,7 +74,7 @@ func (s *Store) replace(ctx context.Context, path string, old *Document, data []
 	if err = cmp.Or(err, old.check(stat)); err != nil {
 		return znode.Stat{}, raced(err)
 	}
-	node := znode.Join(path, fmt.Sprintf("%s%d-%d-%s", historyPrefix, old.Version, old.Modified.UnixMilli(), rand.Text()))
+	node := znode.Join(path, fmt.Sprintf("%s%d-%d-%s", nodename.HistoryPrefix, old.Version, old.Modified.UnixMilli(), rand.Text()))
 	commit := func(acl []znode.ACL) ([]client.Result, error) {
 		ops := []client.Op{client.SetOp(path, data, old.Version), client.CreateOp(node, old.Data, client.CreateOptions{ACL: acl})}
 		return s.commit(ctx, append(ops, dropAll(kept[min(len(kept), HistoryLength-1):])...), with)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/fanout"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -144,7 +145,7 @@ func (n *node) read(ctx context.Context, tree client.Tree, w *client.Watcher) (e
 		return err
 	}
 	n.children, _, err = tree.ChildrenW(ctx, n.path, w)
-	n.children = slices.DeleteFunc(n.children, IsHistory)
+	n.children = slices.DeleteFunc(n.children, nodename.IsHistory)
 	slices.Sort(n.children)
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -235,7 +236,7 @@ func (s *Store) commit(ctx context.Context, own, with []client.Op) ([]client.Res
 	} else if ok && fault.Index >= 0 {
 		fault.Index = -1
 		_, name := znode.Split(fault.Path)
-		if IsHistory(name) { // the name is a secret, and would mean nothing to a person
+		if nodename.IsHistory(name) { // the name is a secret, and would mean nothing to a person
 			fault.Op, fault.Path = "keep the history of", own[0].Path
 		}
 		return nil, raced(err)

@@ -5,11 +5,10 @@ import (
 	"context"
 	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/fanout"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -29,29 +28,6 @@ func (m Mode) String() string {
 	return "exclusive"
 }
 
-// A marker comes just before the sequence number in a contender's name.
-const (
-	kazooMarker     = "__lock__"
-	kazooReadMarker = "__rlock__"
-	mutexMarker     = "lock-"    // Curator's and go-zookeeper's
-	writeMarker     = "__WRIT__" // Curator's
-	readMarker      = "__READ__" // Curator's
-)
-
-// modeOf takes a contender's name up to its sequence number.
-func modeOf(prefix string) (mode Mode, ok bool) {
-	switch {
-	case strings.HasSuffix(prefix, kazooMarker), strings.HasSuffix(prefix, mutexMarker):
-		if strings.Contains(prefix, readMarker) { // one of ours: see stance
-			mode = Shared
-		}
-		return mode, true
-	case strings.HasSuffix(prefix, readMarker), strings.HasSuffix(prefix, kazooReadMarker):
-		return Shared, true
-	}
-	return Exclusive, strings.HasSuffix(prefix, writeMarker)
-}
-
 // place is a contender's position in the queue.
 type place struct {
 	name     string
@@ -60,30 +36,14 @@ type place struct {
 	czxid    int64 // 0 unless the node has been read
 }
 
-// IsContender reports whether a node of this name holds or waits for the lock at
-// its parent.
-func IsContender(name string) bool {
-	_, ok := parsePlace(name)
-	return ok
-}
-
 // parsePlace reports whether a child is a contender.
 func parsePlace(name string) (place, bool) {
-	const sequenceWidth = 10
-	digits := len(name)
-	for digits > 0 && name[digits-1] >= '0' && name[digits-1] <= '9' {
-		digits--
+	shared, sequence, ok := nodename.ParseContender(name)
+	p := place{name: name, sequence: sequence}
+	if shared {
+		p.mode = Shared
 	}
-	mode, ok := modeOf(name[:digits])
-	if !ok && strings.HasSuffix(name[:digits], "-") { // a counter that has wrapped
-		digits--
-		mode, ok = modeOf(name[:digits])
-	}
-	if !ok || len(name)-digits < sequenceWidth {
-		return place{}, false
-	}
-	sequence, err := strconv.ParseInt(name[digits:], 10, 32)
-	return place{name: name, mode: mode, sequence: int32(sequence)}, err == nil
+	return p, ok
 }
 
 // overflowed reports whether the parent's counter had run out. ZooKeeper then

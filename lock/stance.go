@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/roost/roost/internal/nodename"
 )
 
 // A stance is how a contender's name puts it in its place for other clients:
@@ -44,18 +46,18 @@ var errMisranked = errors.New("another client would misjudge our place in the qu
 
 // prefix returns a contender's name, up to its sequence number.
 func (s stance) prefix(id string, mode Mode) string {
-	rank, kind := "0-", writeMarker
+	rank, kind := "0-", nodename.WriteMarker
 	if s.rank >= 0 {
 		rank = fmt.Sprintf("%010d-", s.rank)
 	}
 	if mode == Shared {
-		kind = readMarker
+		kind = nodename.ReadMarker
 	}
 	switch s.ending {
 	case forKazoo:
-		return rank + id + kind + rank + kazooMarker
+		return rank + id + kind + rank + nodename.KazooMarker
 	case forCuratorMutex:
-		return rank + id + kind + rank + mutexMarker
+		return rank + id + kind + rank + nodename.MutexMarker
 	default:
 		return rank + id + kind
 	}
@@ -79,9 +81,9 @@ var bySequence = regexp.MustCompile(`^(\d+-[A-Z2-7]{16}__|_c_[0-9a-f]{32}-)`)
 // owner goes by sequence numbers alone.
 func (p place) curator() ending {
 	switch {
-	case strings.Contains(p.name, kazooMarker), strings.Contains(p.name, kazooReadMarker), bySequence.MatchString(p.name):
+	case strings.Contains(p.name, nodename.KazooMarker), strings.Contains(p.name, nodename.KazooReadMarker), bySequence.MatchString(p.name):
 		return forKazoo
-	case strings.Contains(p.name, mutexMarker):
+	case strings.Contains(p.name, nodename.MutexMarker):
 		return forCuratorMutex
 	}
 	return forCuratorReadWrite

@@ -7,13 +7,15 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/roost/roost/internal/nodename"
 )
 
 // curatorKey is the text by which a Curator lock of the given kind sorts a name.
 func curatorKey(kind, name string) string {
-	known := []string{readMarker, writeMarker}
-	if kind == mutexMarker {
-		known = []string{mutexMarker}
+	known := []string{nodename.ReadMarker, nodename.WriteMarker}
+	if kind == nodename.MutexMarker {
+		known = []string{nodename.MutexMarker}
 	}
 	for _, marker := range known {
 		if i := strings.LastIndex(name, marker); i >= 0 {
@@ -32,13 +34,13 @@ const curatorID = "_c_5f0c1b9e-7d3a-4c55-9a10-3b2e8d6f4a71-"
 func TestARankFitsOnlyIfCuratorSeesTheOrderOfArrival(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		ours := rapid.SampledFrom([]Mode{Exclusive, Shared}).Draw(t, "ours")
-		theirs := rapid.SampledFrom([]string{mutexMarker, writeMarker, readMarker}).Draw(t, "theirs")
+		theirs := rapid.SampledFrom([]string{nodename.MutexMarker, nodename.WriteMarker, nodename.ReadMarker}).Draw(t, "theirs")
 		s := stance{rapid.Int32Range(-1, 12).Draw(t, "rank"), rapid.SampledFrom(endings).Draw(t, "ending")}
 		n := rapid.SliceOfNDistinct(rapid.Int32Range(0, 12), 2, 2, rapid.ID).Draw(t, "sequences")
 		own, ok := parsePlace(fmt.Sprintf("%s%010d", s.prefix(id, ours), n[0]))
 		require.True(t, ok)
 		require.Equal(t, ours, own.mode)
-		require.Equal(t, ours == Exclusive, strings.Contains(own.name, writeMarker), "what Curator's readers wait for")
+		require.Equal(t, ours == Exclusive, strings.Contains(own.name, nodename.WriteMarker), "what Curator's readers wait for")
 		require.Equal(t, s.ending == forKazoo, strings.HasSuffix(own.name, fmt.Sprintf("__lock__%010d", n[0])), "what kazoo waits for")
 		other, _ := parsePlace(fmt.Sprintf("%s%s%010d", curatorID, theirs, n[1]))
 
@@ -61,7 +63,7 @@ func TestOnlyCuratorsContendersCostAPlace(t *testing.T) {
 
 // Otherwise a slow client could lose the race to a busy Curator for ever.
 func TestTheSecondTryFitsHoweverManyCameMeanwhile(t *testing.T) {
-	for _, kind := range []string{mutexMarker, writeMarker, readMarker} {
+	for _, kind := range []string{nodename.MutexMarker, nodename.WriteMarker, nodename.ReadMarker} {
 		var queue []place
 		for i := range int32(5) {
 			queue = append(queue, place{name: fmt.Sprintf("%s%s%010d", curatorID, kind, i), sequence: i})

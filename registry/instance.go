@@ -120,22 +120,3 @@ func checkService(name string) error {
 	}
 	return nil
 }
-
-// NodeName percent-escapes what a node name cannot hold.
-func NodeName(id string) string {
-	if !strings.ContainsAny(id, "/%") && znode.ValidPath("/"+id) {
-		return id
-	}
-	var name strings.Builder
-	dots := id == "." || id == ".."
-	for _, r := range id {
-		if !dots && r != '/' && r != '%' && znode.ValidPath("/x"+string(r)) {
-			name.WriteRune(r)
-			continue
-		}
-		for _, b := range []byte(string(r)) {
-			fmt.Fprintf(&name, "%%%02X", b)
-		}
-	}
-	return name.String()
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -98,7 +99,7 @@ func TestInstancesSurviveTheirRecord(t *testing.T) {
 		got.source = want.source
 		require.Equal(t, want, got)
 
-		name := NodeName(want.ID)
+		name := nodename.Escape(want.ID)
 		require.True(t, znode.ValidPath("/"+name) && !strings.Contains(name, "/"), name)
 		id, err := url.PathUnescape(name)
 		require.NoError(t, err)

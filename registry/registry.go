@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -94,7 +95,7 @@ func NewRecords(tree client.Tree, options Options) *Records {
 func (r *Records) servicePath(service string) string { return znode.Join(r.root, service) }
 
 func (r *Records) instancePath(service, id string) string {
-	return znode.Join(r.servicePath(service), NodeName(id))
+	return znode.Join(r.servicePath(service), nodename.Escape(id))
 }
 
 // Services returns the services' names, sorted. One may have no instance left.
@@ -107,7 +108,8 @@ func (r *Records) Services(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// Prepare returns a checked copy of a new instance, with its defaults filled in.
+// Prepare returns a checked copy of a new instance, with its defaults filled in. It
+// stores nothing: Encode then gives the record, for a transaction of the caller's own.
 func (r *Records) Prepare(instance *Instance) (*Instance, error) {
 	in := r.withDefaults(instance)
 	_, err := in.Encode()
@@ -293,6 +295,7 @@ func (r *Records) read(ctx context.Context, path string) (*Instance, znode.Stat,
 }
 
 // DecodeNode is Decode for the node at path, which says what service it is in.
+// It suits the changes of client.Client.WatchTree, which can follow every service.
 // The instance keeps data, which must not be modified afterwards.
 func DecodeNode(path string, data []byte) (*Instance, error) {
 	in, err := decode(data)

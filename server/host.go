@@ -22,9 +22,8 @@ func (s *Server) Connect(ctx context.Context, config client.Config) (*client.Cli
 	return client.Connect(ctx, config)
 }
 
-// Host is what the roost command builds its HTTP, DNS and gRPC listeners on. It is
-// not part of this package's stable API.
-func (s *Server) Host() host.Host { return &s.faces }
+// hostHandle is embedded in Server under this name, so that it adds nothing to the public API.
+type hostHandle = host.Handle
 
 // faceHost implements host.Host. Until a face uses it, it holds no memory and
 // runs no goroutine.

@@ -9,6 +9,7 @@ import (
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/state"
+	"github.com/roost/roost/internal/watchqueue"
 	"github.com/roost/roost/watch"
 	"github.com/roost/roost/znode"
 )
@@ -25,7 +26,7 @@ type feeds struct {
 	subtrees      watch.Table[*subscription]
 	subscriptions map[*subscription]struct{}
 	oneShots      watch.Table[*faceWatcher]
-	watchers      map[*client.Watcher]*faceWatcher
+	watchers      map[*watchqueue.Queue]*faceWatcher
 
 	reached []*subscription // the applier's scratch space
 }
@@ -65,9 +66,9 @@ func (f *feeds) reset() {
 	for sub := range f.subscriptions {
 		sub.push(nil)
 	}
-	for w, fw := range f.watchers {
+	for q, fw := range f.watchers {
 		f.forget(fw)
-		w.Finish(fw, watch.Event{}, client.ErrSessionLost)
+		q.Finish(fw, watch.Event{}, client.ErrSessionLost)
 	}
 }
 
@@ -206,7 +207,7 @@ func (sub *subscription) Close() { sub.stop() }
 type faceWatcher struct {
 	host    *faceHost
 	caller  *znode.Caller
-	to      *client.Watcher
+	to      *watchqueue.Queue
 	watches watch.Watcher[*faceWatcher]
 }
 
@@ -217,17 +218,17 @@ func (t *faceTree) watch(w *client.Watcher, path string, kind watch.Kind) {
 	}
 	t.host.watchMu.Lock()
 	defer t.host.watchMu.Unlock()
-	f := &t.host.feeds
-	fw := f.watchers[w]
+	f, q := &t.host.feeds, (*watchqueue.Queue)(w)
+	fw := f.watchers[q]
 	if fw == nil {
-		fw = &faceWatcher{host: t.host, caller: t.caller, to: w}
-		if fw.watches.Owner = fw; !w.Expect(fw) {
+		fw = &faceWatcher{host: t.host, caller: t.caller, to: q}
+		if fw.watches.Owner = fw; !q.Expect(fw) {
 			return
 		}
 		if f.watchers == nil {
-			f.watchers = map[*client.Watcher]*faceWatcher{}
+			f.watchers = map[*watchqueue.Queue]*faceWatcher{}
 		}
-		f.watchers[w] = fw
+		f.watchers[q] = fw
 	}
 	f.oneShots.Add(&fw.watches, path, kind)
 }
@@ -247,5 +248,5 @@ func (f *feeds) forget(fw *faceWatcher) {
 	delete(f.watchers, fw.to)
 }
 
-// Leave implements client.WatchSource.
-func (fw *faceWatcher) Leave(*client.Watcher) { fw.host.withFeeds(func(f *feeds) { f.forget(fw) }) }
+// Leave implements watchqueue.Source.
+func (fw *faceWatcher) Leave(*watchqueue.Queue) { fw.host.withFeeds(func(f *feeds) { f.forget(fw) }) }

@@ -50,7 +50,7 @@ func TestMetricsCountWhatClientsDo(t *testing.T) {
 	_, err := rawzk.Dial(s.Addr(), patientSession)
 	require.Error(t, err)
 	require.NoError(t, doomed.Send(set("/a", strings.Repeat("x", 2000))))
-	_, _, err = s.Host().Grant(t.Context(), host.System(), host.Terms{Class: host.Consul, TTL: time.Hour})
+	_, _, err = host.Of(s).Grant(t.Context(), host.System(), host.Terms{Class: host.Consul, TTL: time.Hour})
 	require.NoError(t, err)
 
 	expectMetrics(t, s, map[string]float64{

@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/roost/roost/internal/datadir"
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/member"
 	"github.com/roost/roost/internal/replica"
 	"github.com/roost/roost/internal/state"
@@ -33,6 +34,8 @@ import (
 
 // Server is a running server. Its methods are safe for concurrent use.
 type Server struct {
+	hostHandle // leads host.Of to faces
+
 	cfg      Config
 	started  time.Time // the origin of the server's monotonic clock
 	listener listeners
@@ -94,7 +97,7 @@ func start(cfg Config, around surroundings) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{cfg: cfg, started: time.Now(), state: state.New(), ready: make(chan struct{}), done: make(chan struct{})}
-	s.noisy.logger, s.faces.Server = cfg.Logger, s
+	s.noisy.logger, s.faces.Server, s.hostHandle = cfg.Logger, s, host.NewHandle(&s.faces)
 	if err := s.openTLS(); err != nil {
 		return nil, err
 	}

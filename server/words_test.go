@@ -56,7 +56,7 @@ func TestWordsShowTheServersState(t *testing.T) {
 func TestDumpListsALeaseOnlyAsTheOwnerOfItsNodes(t *testing.T) {
 	s := serve(t, Config{FourLetterWords: []string{"dump"}})
 	p := connect(t, s.Addr())
-	lease, _, err := s.Host().Grant(t.Context(), &host.Caller{}, host.Terms{Class: host.Consul, TTL: time.Hour},
+	lease, _, err := host.Of(s).Grant(t.Context(), &host.Caller{}, host.Terms{Class: host.Consul, TTL: time.Hour},
 		client.CreateOp("/leased", nil, client.CreateOptions{Mode: znode.Ephemeral}))
 	require.NoError(t, err)
 	require.Contains(t, sayWord(t, s.Addr(), "dump"), fmt.Sprintf(

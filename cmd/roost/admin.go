@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/admin"
 	"github.com/roost/roost/internal/certs"
+	"github.com/roost/roost/internal/serverlist"
 	"github.com/roost/roost/internal/textfile"
 	"github.com/roost/roost/znode"
 )
@@ -44,9 +45,9 @@ func (c *call) adminToken() (string, error) {
 
 // adminClients returns a client of each server in --server.
 func (c *call) adminClients() (clients []admin.Client, err error) {
-	addrs, _, err := client.ParseServers(c.String("server"))
+	addrs, _, err := serverlist.Parse(c.String("server"))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", client.ErrInvalidConfig, err)
 	}
 	if c.connectTimeout() <= 0 {
 		return nil, usagef("--connect-timeout must be above 0")

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/roost/roost/client"
+	"github.com/roost/roost/internal/serverlist"
 	"github.com/roost/roost/znode"
 )
 
@@ -110,7 +111,7 @@ func (c *call) connected(onState func(client.State), do func(*client.Client) err
 }
 
 func (c *call) chroot() string {
-	_, chroot, _ := client.ParseServers(c.String("server")) // connecting reports a fault
+	_, chroot, _ := serverlist.Parse(c.String("server")) // connecting reports a fault
 	return chroot
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/roost/roost/internal/face/monitor"
 	"github.com/roost/roost/internal/face/nacos"
 	"github.com/roost/roost/internal/face/web"
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/zoocfg"
 	"github.com/roost/roost/server"
 )
@@ -50,7 +51,7 @@ func mountFaces(_ *call, srv *server.Server, site *web.Site, settings zoocfg.Reg
 
 // serveFaces mounts the faces and serves HTTP until stop is called.
 func serveFaces(c *call, srv *server.Server, settings zoocfg.HTTP, registry zoocfg.Registry) (stop func(), _ error) {
-	h := srv.Host()
+	h := host.Of(srv)
 	site := web.New(h, settings.HostNames...)
 	if err := mountFaces(c, srv, site, registry); err != nil {
 		return nil, err

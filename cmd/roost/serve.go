@@ -15,6 +15,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/version"
 	"github.com/roost/roost/internal/wal"
 	"github.com/roost/roost/internal/zoocfg"
@@ -110,7 +111,7 @@ func serve(c *call) error {
 	if err != nil {
 		return withNextStep(err)
 	}
-	collector.follow(srv.Host())
+	collector.follow(host.Of(srv))
 	dir, _ := filepath.Abs(cfg.DataDir) // the server has just used the working directory
 	if isNew && len(cfg.Members) <= 1 {
 		log.Warn("starting with an EMPTY tree in a new data directory; to serve earlier data, stop and give its directory as --data-dir", "dataDir", dir)

@@ -93,9 +93,9 @@ func exercise(t *testing.T, s *server.Server, top string) {
 	send(expired, znode.OK, create("/expired", "", znode.Ephemeral))
 	require.NoError(t, s.ExpireSession(t.Context(), expired.Session.Session))
 	face := new(host.Caller)
-	_, err := s.Host().Tree(face).Create(t.Context(), top+"/sessionless", nil, client.CreateOptions{})
+	_, err := host.Of(s).Tree(face).Create(t.Context(), top+"/sessionless", nil, client.CreateOptions{})
 	require.NoError(t, err)
-	_, _, err = s.Host().Grant(t.Context(), face, host.Terms{Class: host.Consul, TTL: time.Hour}, client.CreateOp(top+"/leased", nil, client.CreateOptions{Mode: znode.Ephemeral}))
+	_, _, err = host.Of(s).Grant(t.Context(), face, host.Terms{Class: host.Consul, TTL: time.Hour}, client.CreateOp(top+"/leased", nil, client.CreateOptions{Mode: znode.Ephemeral}))
 	require.NoError(t, err)
 	for _, name := range []string{"/emptied", "/lapsed"} {
 		require.Eventually(t, func() bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/face/web"
 	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/lock"
 	"github.com/roost/roost/znode"
 )
@@ -108,7 +109,7 @@ func (s *console) findLocks(c *call, top host.Node) (found []host.Node, partial 
 			children, _ := v.Children(parent.Path) // one that has gone has none
 			seen := 0
 			for child := range children {
-				if _, name := znode.Split(child.Path); lock.IsContender(name) {
+				if _, name := znode.Split(child.Path); nodename.IsContender(name) {
 					found = append(found, parent)
 					break
 				}

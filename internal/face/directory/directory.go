@@ -19,6 +19,7 @@ import (
 
 	"github.com/roost/roost/internal/host"
 	"github.com/roost/roost/internal/metrics"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
@@ -106,7 +107,7 @@ func (d *Directory) Default() Catalog { return Catalog{d, d.services, registry.D
 
 // Group returns the catalog /nacos/services/NAMESPACE/GROUP. Neither may be empty.
 func (d *Directory) Group(namespace, group string) Catalog {
-	return Catalog{d, d.groups, znode.Join(znode.Join(groupsRoot, registry.NodeName(namespace)), registry.NodeName(group))}
+	return Catalog{d, d.groups, znode.Join(znode.Join(groupsRoot, nodename.Escape(namespace)), nodename.Escape(group))}
 }
 
 // Stale reports whether this member has lost its quorum, so that reads may be old.

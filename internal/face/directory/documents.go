@@ -5,6 +5,7 @@ import (
 
 	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/internal/nodename"
 )
 
 // History names the children of a readable node that are its earlier versions.
@@ -13,7 +14,7 @@ func History(v host.View, node *host.Node) []string {
 		return nil
 	}
 	page, _ := v.Page(node.Path, host.PageQuery{Contains: ".history"}) // the node was just read
-	return slices.DeleteFunc(page.Names, func(name string) bool { return !config.IsHistory(name) })
+	return slices.DeleteFunc(page.Names, func(name string) bool { return !nodename.IsHistory(name) })
 }
 
 // IsLeaf reports whether a readable node has no child but its history. That tells a

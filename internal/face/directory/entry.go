@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
@@ -69,11 +70,11 @@ func decodeEntry(node *host.Node) (*Entry, error) {
 	return e, nil
 }
 
-// serviceName reverses registry.NodeName. Curator escapes nothing, so a name that
+// serviceName reverses nodename.Escape. Curator escapes nothing, so a name that
 // escaping would not have produced stays as it is.
 func serviceName(node string) string {
 	if strings.Contains(node, "%") {
-		if name, err := url.PathUnescape(node); err == nil && registry.NodeName(name) == node {
+		if name, err := url.PathUnescape(node); err == nil && nodename.Escape(name) == node {
 			return name
 		}
 	}

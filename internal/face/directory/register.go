@@ -10,6 +10,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/internal/host"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/registry"
 	"github.com/roost/roost/znode"
 )
@@ -99,12 +100,12 @@ func (c Catalog) register(ctx context.Context, caller *host.Caller, r *Registrat
 func (c Catalog) place(caller *host.Caller, r *Registration) (e, old *Entry, err error) {
 	at := func(id string) (e, old *Entry, err error) {
 		e = &Entry{Instance: r.Instance.Clone(), Name: r.Instance.Service, Tags: r.Tags}
-		e.Service, e.ID = registry.NodeName(e.Name), id
+		e.Service, e.ID = nodename.Escape(e.Name), id
 		e.Provenance = Provenance{Origin: r.Origin, From: caller.Addr, Shared: r.Lease != 0, Revision: r.Revision}
 		if id != r.Instance.ID {
 			e.Alias = r.Instance.ID
 		}
-		e.Path = znode.Join(znode.Join(c.root, e.Service), registry.NodeName(id))
+		e.Path = znode.Join(znode.Join(c.root, e.Service), nodename.Escape(id))
 		switch old, err = c.d.load(caller, e.Path); {
 		case errors.Is(err, registry.ErrNotFound):
 			return e, nil, nil

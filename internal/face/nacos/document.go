@@ -15,7 +15,7 @@ import (
 	"github.com/roost/roost/config"
 	"github.com/roost/roost/internal/face/directory"
 	"github.com/roost/roost/internal/host"
-	"github.com/roost/roost/registry"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -38,7 +38,7 @@ func (k docKey) path() (string, error) {
 	if s.isDefault() {
 		return znode.Join(config.DefaultRoot, k.DataID), nil
 	}
-	return strings.Join([]string{directory.GroupDocumentsRoot, registry.NodeName(s.namespace), registry.NodeName(s.group), k.DataID}, "/"), nil
+	return strings.Join([]string{directory.GroupDocumentsRoot, nodename.Escape(s.namespace), nodename.Escape(s.group), k.DataID}, "/"), nil
 }
 
 // contentType goes by the name, as it does for every other reader of the document.

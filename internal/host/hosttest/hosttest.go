@@ -45,6 +45,9 @@ func (s *Server) start() {
 	s.t.Cleanup(func() { _ = running.Close() })
 }
 
+// Host returns what the running server offers to the faces.
+func (s *Server) Host() host.Host { return host.Of(s.Server) }
+
 // Stop closes the server.
 func (s *Server) Stop() { require.NoError(s.t, s.Close()) }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/roost/roost/client"
 	"github.com/roost/roost/config"
-	"github.com/roost/roost/registry"
+	"github.com/roost/roost/internal/nodename"
 	"github.com/roost/roost/znode"
 )
 
@@ -42,7 +42,7 @@ func isShared(path string) bool { return strings.HasPrefix(path, sharedRoot+"/")
 
 // canShare reports whether a node may have this path, and is no document's history.
 func canShare(path string) bool {
-	return znode.ValidPath(path) && !slices.ContainsFunc(strings.Split(path, "/"), config.IsHistory)
+	return znode.ValidPath(path) && !slices.ContainsFunc(strings.Split(path, "/"), nodename.IsHistory)
 }
 
 func pathOf(key string) string {
@@ -55,7 +55,7 @@ func pathOf(key string) string {
 func escapedPath(key string) string {
 	parts := strings.Split(key, "/")
 	for i, part := range parts {
-		if parts[i] = registry.NodeName(part); part == "" {
+		if parts[i] = nodename.Escape(part); part == "" {
 			parts[i] = emptyPart
 		}
 	}
@@ -86,7 +86,7 @@ func partOf(path string) string {
 }
 
 // flatName is a key as one node's name.
-func flatName(key string) string { return registry.NodeName(key) }
+func flatName(key string) string { return nodename.Escape(key) }
 
 // folders returns the nodes whose children lead to all the keys that start with prefix.
 func folders(prefix string) []string {
