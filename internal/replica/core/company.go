@@ -15,6 +15,8 @@ const (
 	// replyTime is about what it takes to answer a record and get the next. To
 	// expect more than fit into a commit's time would leave the cores idle.
 	replyTime = 12 * time.Microsecond
+	// Past fewRecords, half of the writers are enough: the rest keep the cores busy during the sync.
+	fewRecords = 4
 	// enoughBytes need no company. Clients that pipeline send that much at once.
 	enoughBytes = 4 << 10
 )
@@ -58,7 +60,8 @@ func (c *company) land(now time.Time, waiting int) {
 	c.recent[c.rounds%len(c.recent)], c.flying, c.several = together, 0, false
 	c.rounds++
 	took := min(now.Sub(c.departed), maxCompanyWait)
-	c.expected, c.until = min(slices.Max(c.recent[:]), int(took/replyTime)), now.Add(took)
+	crowd := slices.Max(c.recent[:])
+	c.expected, c.until = min(crowd, max(fewRecords, crowd/2), int(took/replyTime)), now.Add(took)
 }
 
 // await decides whether to hold the waiting records for more.

@@ -35,6 +35,10 @@ func TestRecordsWaitOnlyBrieflyAndOnlyForLikelyCompany(t *testing.T) {
 	require.False(t, held(0, load{2, 200}), "the other has come")
 	require.False(t, held(0, load{1, enoughBytes}))
 
+	round(commit, 10, 6)
+	require.True(t, held(0, load{7, 700}))
+	require.False(t, held(0, load{8, 800}), "half of a crowd")
+
 	round(time.Second, 1, 1)
 	require.False(t, held(maxCompanyWait, one), "on a slow disk")
 
