@@ -19,8 +19,8 @@ const (
 	// watch events, above all. They cannot be dropped, so past it we close the
 	// connection; the session survives.
 	maxUnaskedBytes = 16 << 20
-	// maxCopiedBytes is the most that a reply copies. Larger data is referred to,
-	// so a thousand queued reads of one node cost one node.
+	// maxCopiedBytes is the most that a reply adds to a full buffer. Larger data is
+	// referred to, so a thousand queued reads of one node cost one node.
 	maxCopiedBytes = 8 << 10
 	// writeChunkBytes must leave within a session timeout, or the client is dropped.
 	writeChunkBytes = 256 << 10
@@ -69,9 +69,10 @@ func (c *conn) reply(xid int32, code znode.Error, body []byte) {
 	buf.b = append(buf.b, body...)
 }
 
-// share appends data that will never be modified.
+// share appends data that will never be modified. A buffer with no references is
+// sent without a goroutine, so data that fits into a first buffer is copied too.
 func (b *buffer) share(data []byte) {
-	if len(data) <= maxCopiedBytes {
+	if len(data) <= maxCopiedBytes || len(b.b)+len(data) <= bufferSize {
 		b.b = append(b.b, data...)
 	} else {
 		b.refs = append(b.refs, reference{len(b.b), data})
